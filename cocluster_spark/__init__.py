@@ -1,0 +1,1 @@
+"""Find which groups of visitors use which parts of a site."""

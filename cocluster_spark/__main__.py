@@ -1,0 +1,3 @@
+from cocluster_spark.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Sparse matrices on Spark or in process: the one map-reduce primitive."""

@@ -1,0 +1,36 @@
+"""The command line. Commands import the pipeline as they run, so --help loads neither Spark nor numba."""
+
+import logging
+import sys
+
+import typer
+
+from cocluster_spark.cli import ingest
+from cocluster_spark.errors import CoclusterError
+from cocluster_spark.progress import log
+
+app = typer.Typer(
+    help="Find which groups of visitors use which parts of a site.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(ingest.commands)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command. Success returns, because Databricks counts any `sys.exit` as a failure."""
+    handler = logging.StreamHandler(sys.stderr)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="cocluster")
+    except CoclusterError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except SystemExit as leaving:
+        if leaving.code:
+            raise
+    finally:
+        log.removeHandler(handler)

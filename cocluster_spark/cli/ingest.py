@@ -1,0 +1,5 @@
+"""The `ingest` and `inspect` commands."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,7 @@
+"""Settings of `fit`."""
+
+from cocluster_spark.config.base import Section
+
+
+class FitSettings(Section):
+    """The [fit] section."""

@@ -1,0 +1,48 @@
+"""Arrow tables to and from DataFrames, on every Spark we support, classic or Connect.
+
+Spark 3.5 has no public call for either direction, so there the batches travel as binary values.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+import pyspark
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+SPEAKS_ARROW = int(pyspark.__version__.split(".")[0]) >= 4
+
+
+def to_arrow(frame: DataFrame) -> pa.Table:
+    """Collect a DataFrame. Timestamps arrive in UTC, whatever the session's zone."""
+    if SPEAKS_ARROW:
+        return frame.toArrow()
+    schema = to_arrow_schema(frame.schema)
+
+    def serialise(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            yield pa.RecordBatch.from_pydict({"ipc": [batch.serialize().to_pybytes()]})
+
+    rows = frame.mapInArrow(serialise, "ipc binary").collect()
+    batches = [pa.ipc.read_record_batch(pa.py_buffer(row.ipc), schema) for row in rows]
+    return pa.Table.from_batches(batches, schema)
+
+
+def to_frame(spark: SparkSession, table: pa.Table) -> DataFrame:
+    """Hand an Arrow table to Spark."""
+    schema = table.schema
+    if SPEAKS_ARROW:
+        return spark.createDataFrame(table, from_arrow_schema(schema))
+
+    def deserialise(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for value in batch["ipc"]:
+                yield pa.ipc.read_record_batch(pa.py_buffer(value.as_py()), schema)
+
+    rows = [(batch.serialize().to_pybytes(),) for batch in table.to_batches(100_000)]
+    return spark.createDataFrame(rows, "ipc binary").mapInArrow(deserialise, from_arrow_schema(schema))
+
+
+def parallelism(spark: SparkSession) -> int:
+    """How many tasks the session runs at once, as far as its public interface tells."""
+    return max(1, spark.range(1 << 16).selectExpr("max(spark_partition_id()) + 1").collect()[0][0])

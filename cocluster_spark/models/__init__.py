@@ -1,0 +1,1 @@
+"""The algorithms, written against the blocks interface. Nothing here imports pyspark."""

@@ -1,0 +1,1 @@
+"""Users' own tables: CSV, TSV, Parquet, Delta and DataFrames."""

@@ -1,0 +1,1 @@
+"""The Delta schemas, and the only code that reads or writes DEST."""

@@ -1,0 +1,120 @@
+"""Delta reads and writes, the same for a folder, a URI and a catalog schema."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from cocluster_spark.errors import InputError
+from cocluster_spark.frames import to_frame
+from cocluster_spark.store.table import Table
+
+ABSENT = re.compile(
+    "PATH_NOT_FOUND|PATH_DOES_NOT_EXIST|TABLE_NOT_FOUND|TABLE_OR_VIEW_NOT_FOUND|MISSING_DELTA_TABLE"
+)
+CREATED_MEANWHILE = re.compile("PROTOCOL_CHANGED|METADATA_CHANGED|ProtocolChanged|ALREADY_EXISTS")
+
+
+class Store:
+    """The tables of one DEST.
+
+    DEST is a catalog schema when it reads `catalog.schema` and the session has that catalog.
+    `folder` is set when DEST is a path that the driver can open as a file.
+    """
+
+    def __init__(self, spark: SparkSession, dest: str | os.PathLike[str]) -> None:
+        self.spark = spark
+        self.folder: Path | None = None
+        self.in_catalog = isinstance(dest, str) and _names_a_schema(spark, dest)
+        self.location = os.fspath(dest).rstrip("/")
+        if not self.location:
+            raise InputError("The destination is empty. Name a folder, a URI or a catalog.schema with --out.")
+        if self.location.startswith("file:"):
+            self.location = unquote(urlsplit(self.location).path)
+        if not self.in_catalog and not re.match(r"[a-z][a-z0-9]+:/", self.location):
+            self.folder = Path(self.location).expanduser().absolute()
+            self.location = str(self.folder)
+
+    def sql_name(self, table: Table) -> str:
+        """The table as Spark SQL names it."""
+        if self.in_catalog:
+            return ".".join(map(_quote, [*self.location.split("."), table.name]))
+        return f"delta.{_quote(self._path(table))}"
+
+    def exists(self, table: Table) -> bool:
+        return self._open(table) is not None
+
+    def read(self, table: Table, version: int | None = None) -> DataFrame:
+        """The table's rows; none if it has not been written yet."""
+        frame = self._open(table, version)
+        return self.frame(table, []) if frame is None else frame
+
+    def version(self, table: Table) -> int:
+        """The newest Delta version of a table that exists."""
+        return self.spark.sql(f"DESCRIBE HISTORY {self.sql_name(table)} LIMIT 1").collect()[0].version
+
+    def frame(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> DataFrame:
+        """Rows made on the driver, in the table's schema. Absent keys are null."""
+        return to_frame(self.spark, pa.Table.from_pylist(list(rows), table.schema)).coalesce(1)
+
+    def append(self, table: Table, frame: DataFrame) -> None:
+        try:
+            self._write(table, frame, "append")
+        except Exception as error:
+            # Appends conflict only when two of them create the table at once.
+            if not CREATED_MEANWHILE.search(str(error)):
+                raise
+            self._write(table, frame, "append")
+
+    def replace(self, table: Table, frame: DataFrame, where: str | None = None) -> None:
+        """Atomically put `frame` in place of the rows that match the SQL predicate `where`, or of all."""
+        self._write(table, frame, "overwrite", **({"replaceWhere": where} if where else {}))
+
+    def delete(self, table: Table, where: str) -> None:
+        self.spark.sql(f"DELETE FROM {self.sql_name(table)} WHERE {where}").collect()
+
+    def _path(self, table: Table) -> str:
+        return f"{self.location}/{table.name}"
+
+    def _open(self, table: Table, version: int | None = None) -> DataFrame | None:
+        reader = self.spark.read.format("delta")
+        if version is not None:
+            reader = reader.option("versionAsOf", version)
+        try:
+            frame = reader.table(self.sql_name(table)) if self.in_catalog else reader.load(self._path(table))
+            frame.schema  # noqa: B018 (Spark Connect looks the table up only now)
+        except AnalysisException as error:
+            if version is None and ABSENT.search(str(error)):
+                return None
+            raise
+        return frame
+
+    def _write(self, table: Table, frame: DataFrame, mode: str, **options: str) -> None:
+        fields = from_arrow_schema(table.schema).fields
+        typed = frame.select(*(F.col(field.name).cast(field.dataType) for field in fields))
+        # Deletion vectors, on by default on Databricks, would raise the reader version above 1.
+        writer = typed.write.format("delta").mode(mode).option("delta.enableDeletionVectors", "false")
+        writer = writer.options(**options).partitionBy(*table.partition_by)
+        if self.in_catalog:
+            writer.saveAsTable(self.sql_name(table))
+        else:
+            writer.save(self._path(table))
+
+
+def _names_a_schema(spark: SparkSession, dest: str) -> bool:
+    match = re.fullmatch(r"([\w-]+)\.[\w-]+", dest)
+    return match is not None and match[1].lower() in {
+        row[0].lower() for row in spark.sql("SHOW CATALOGS").collect()
+    }
+
+
+def _quote(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"

@@ -1,0 +1,1 @@
+"""Generated sites, visitors and logs with known truth."""
