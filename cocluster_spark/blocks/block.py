@@ -1,0 +1,127 @@
+"""A block of sparse rows, and the interface that every algorithm is written against."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+if TYPE_CHECKING:
+    from cocluster_spark.blocks.local import LocalBlocks
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some objects of the big type (sessions, visitors) with all their relations.
+
+    relations: for each name, a float32 CSR matrix of shape (objects, columns) with sorted indices.
+    draws: for each object, a uniform uint64 made from its content. Sample and seed by this, never
+        by position or id, so that results do not depend on partitioning or on the hashing key.
+    owners: for each object, a number for its visitor. One visitor's objects share a block.
+    ids, names: the objects' ids and, before the columns are indexed, each relation's column names.
+        Present only in `SparkBlocks.map` and `SparkBlocks.emit`.
+    """
+
+    relations: dict[str, sparse.csr_matrix]
+    draws: np.ndarray
+    owners: np.ndarray
+    ids: pa.Array | None = None
+    names: dict[str, pa.Array] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.draws)
+
+    def __getitem__(self, relation: str) -> sparse.csr_matrix:
+        return self.relations[relation]
+
+    def take(self, rows: np.ndarray) -> "Block":
+        """The objects at these positions, or under this mask."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return replace(
+            self,
+            relations={name: matrix[rows] for name, matrix in self.relations.items()},
+            draws=self.draws[rows],
+            owners=self.owners[rows],
+            ids=None if self.ids is None else self.ids.take(rows),
+        )
+
+    def uniform(self, *seeds: int) -> np.ndarray:
+        """A number in [0, 1) for each object, independent for each sequence of seeds."""
+        state = self.draws
+        for seed in seeds:
+            state = scramble(state ^ scramble(np.array([seed % 2**64], np.uint64)))
+        return (state >> np.uint64(11)) * 2.0**-53
+
+
+# What a kernel returns: numbers and arrays, of the same shapes for every block.
+Sums = tuple[Any, ...]
+Kernel = Callable[[Block], Sums]
+
+
+@dataclass(frozen=True)
+class Size:
+    """How many objects a set of blocks has, and each relation's columns and non-zeros."""
+
+    rows: int
+    columns: dict[str, int]
+    nonzeros: dict[str, int]
+
+    def share_within(self, rows: int, nonzeros: int) -> float:
+        """The largest share of the objects that stays within both bounds."""
+        return min(1.0, rows / max(self.rows, 1), nonzeros / max(sum(self.nonzeros.values()), 1))
+
+
+class Blocks(Protocol):
+    @property
+    def size(self) -> Size: ...
+
+    def sum(self, kernel: Kernel) -> Sums:
+        """Run `kernel` on every block and add up its results, in float64.
+
+        On Spark the kernel is pickled: pass a module-level function or a `functools.partial` of one.
+        """
+
+    def sample(self, share: float, seed: int = 0) -> "LocalBlocks":
+        """About this share of the objects, in process. The same objects in the same order on every engine."""
+
+
+def scramble(values: np.ndarray) -> np.ndarray:
+    """The SplitMix64 step: a bijection of uint64 that spreads similar values evenly."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def stack(blocks: Sequence[Block]) -> Block:
+    """One block of all these objects, without their ids."""
+    return Block(
+        {
+            name: sparse.vstack([block[name] for block in blocks], format="csr")
+            for name in blocks[0].relations
+        },
+        np.concatenate([block.draws for block in blocks]),
+        np.concatenate([block.owners for block in blocks]),
+    )
+
+
+def add(total: Sums | None, part: Sums) -> Sums:
+    """Add one kernel result to a running total."""
+    if total is None:
+        return tuple(np.asarray(value, np.float64) for value in part)
+    return tuple(so_far + value for so_far, value in zip(total, part, strict=True))
+
+
+def pattern(matrix: sparse.csr_matrix) -> sparse.csr_matrix:
+    """The matrix with every non-zero set to 1."""
+    return sparse.csr_matrix((np.ones_like(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+
+
+def count_owners(owners: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    """The number of distinct owners in each group, given one (owner, group) pair a row."""
+    pairs = sparse.csr_matrix(
+        (np.ones(len(owners), bool), (owners, groups)), (int(owners.max(initial=0)) + 1, n_groups)
+    )
+    return np.bincount(pairs.indices, minlength=n_groups)
