@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cocluster_spark.cli import ingest
+from cocluster_spark.cli import generate, ingest
 from cocluster_spark.errors import CoclusterError
 from cocluster_spark.progress import log
 
@@ -17,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(ingest.commands)
+app.add_typer(generate.commands)
 
 
 def main(arguments: list[str] | None = None) -> None:
