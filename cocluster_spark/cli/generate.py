@@ -35,7 +35,8 @@ def generate(
         return
     logs, out = shlex.quote(str(site.logs)), shlex.quote(str(folder / "tables"))
     console().print(
-        f"Wrote {site.lines:,} lines to {site.logs}: {sessions:,} visits to {pages:,} pages in {days:,} days.\n"
+        f"Wrote {site.lines:,} lines to {site.logs}: "
+        f"{sessions:,} visits to {pages:,} pages in {days:,} days.\n"
         f"Lines by kind: {', '.join(f'{kind} {lines:,}' for kind, lines in site.counts.items())}.\n"
         f"The audience of each page and visit is in {site.truth}.\n"
         f"Next: cocluster run {logs} --out {out}",

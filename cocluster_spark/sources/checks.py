@@ -33,7 +33,7 @@ class Rows:
         """An error that quotes the first row to meet the condition."""
         shown = F.array(*(cell.cast("string") for cell in self.cells)) if cells is None else cells
         values = self.frame.where(condition).select(shown).limit(1).collect()[0][0]
-        return InputError(f"{self.name}: {problem}, in the row [{self._quote(values)}]. {remedy}")
+        return InputError(f"{self.name}: {problem}: [{self._quote(values)}]. {remedy}")
 
     def _quote(self, values: Sequence[str | None]) -> str:
         cells = [value or "" for value in values[:8]]

@@ -25,6 +25,7 @@ def read_cells(spark: SparkSession, path: str, layout: Layout) -> DataFrame:
         sep=layout.separator,
         escape=layout.escape,
         multiLine=layout.is_multiline,
+        lineSep=layout.line_end,
         ignoreLeadingWhiteSpace=True,
         ignoreTrailingWhiteSpace=True,
         mode="PERMISSIVE",
@@ -34,7 +35,7 @@ def read_cells(spark: SparkSession, path: str, layout: Layout) -> DataFrame:
     frame = frame.select(*(_trimmed(F.col(name)).alias(name) for name in names), UNEVEN)
     cells = [F.col(name) for name in names]
     # Spark numbers no lines, so the rows above the data are known by what they say.
-    skipped = [_says(cells, row) for row in {*layout.titles, layout.header} if row]
+    skipped = [_says(cells, row) for row in {*layout.skipped, layout.header} if row]
     is_empty = F.coalesce(*cells).isNull()
     return frame.where(~F.coalesce(any_of([is_empty, _is_total(cells, layout), *skipped]), F.lit(False)))
 
@@ -48,7 +49,7 @@ def conditions(layout: Layout, needed: int) -> dict[str, Column]:
     is_short = F.size(F.split(bare, separator)) < needed
     is_long = bare.rlike(rf"^([^{separator}]*+{separator}){{{count}}}[\s{separator}]*+[^\s{separator}]")
     is_uneven = F.col(UNEVEN).isNotNull() & (is_short | is_long)
-    names = {name.lower() for name in layout.header} | (set() if layout.has_word_ids else COLUMN_WORDS)
+    names = {name.lower() for name in layout.header} | (set() if any(layout.has_words) else COLUMN_WORDS)
     found = {
         "ragged": any_of([is_uneven, *(cell.isNotNull() for cell in cells[count:])]),
         "replaced": any_of([cell.contains(REPLACEMENT) for cell in cells]),
@@ -79,7 +80,7 @@ def refuse_faults(spark: SparkSession, path: str, rows: Rows, layout: Layout, ne
         fields = F.split(UNEVEN, re.escape(layout.separator))
         raise rows.refuse(
             looked_for["ragged"],
-            f"the table has {len(layout.names)} columns, but not",
+            f"a row does not have the table's {len(layout.names)} columns",
             f"Complete or remove the row, or put quotes around any cell that holds {layout.separator!r}.",
             F.coalesce(fields, F.array(*(f"c{index}" for index in range(layout.width)))),
         )
@@ -108,11 +109,13 @@ def _says(cells: Sequence[Column], row: Sequence[str]) -> Column:
 
 
 def _is_total(cells: Sequence[Column], layout: Layout) -> Column:
-    """Where ids are words, one may be "Total", and a totals row shows by its lack of a second id."""
-    says_total = F.lower(cells[0]).isin(*TOTAL_WORDS)
-    if not layout.has_word_ids:
-        return says_total
-    return says_total & cells[1].isNull() & cells[2].isNotNull() if len(cells) > 2 else F.lit(False)
+    """An id may be "Total", so a totals row shows by its lack of a second id."""
+    if len(cells) < 2 or (len(cells) == 2 and layout.has_words[0]):
+        return F.lit(False)
+    lacks_id = cells[1].isNull() | cells[1].isin("-")
+    if not layout.has_words[1]:
+        lacks_id |= F.lower(cells[1]).isin("all", *TOTAL_WORDS)
+    return lacks_id & F.lower(cells[0]).isin(*TOTAL_WORDS)
 
 
 def _has_invalid_bytes(spark: SparkSession, path: str) -> bool:

@@ -86,7 +86,8 @@ def _is_known(cell: str, known: Collection[str]) -> bool:
     words = words_of(cell)
     if not words or kind_of(cell) != "words":
         return False
-    return all(word in known or word.removesuffix("s") in known for word in words) or words[-1] == "id"
+    is_an_id = len(words) <= 2 and words[-1] == "id"
+    return is_an_id or all(word in known or word.removesuffix("s") in known for word in words)
 
 
 def _all_known(row: Row, known: Collection[str]) -> bool:
@@ -103,26 +104,24 @@ def _columns(row: Row, below: Sequence[Row]) -> list[tuple[str, set[str]]]:
 
 def _is_header(row: Row, below: Sequence[Row], known: Collection[str]) -> bool | None:
     """Each column votes on whether its cell stands out from the values under it. None if none can tell."""
-    as_name = as_value = 0
+    stands_out, as_value = [], 0
     for cell, values in _columns(row, below):
         kind, kinds = kind_of(cell), set(map(kind_of, values))
         if kind == "number":
             return False
-        if kind == "words" and kinds and "words" not in kinds:
-            as_name += 1
-        elif cell in values or kind == "path" or len(cell.split()) > 4 or (kind == "code" and kind in kinds):
+        is_numbered_name = kind == "code" and kinds == {"number"} and cell[0].isalpha()  # node1,node2
+        if is_numbered_name or (kind == "words" and kinds and "words" not in kinds):
+            stands_out.append(cell)
+        elif kind != "words" or cell in values or len(cell.split()) > 4:
             as_value += 1
-        elif kind == "code" and kinds == {"number"} and cell[0].isalpha():
-            as_name += 1  # node1,node2
-        elif kind == "code":
-            as_value += 1
-    if as_name or as_value:
-        return as_name > as_value
+    if as_value and as_value >= len(stands_out):
+        return False
+    if stands_out:
+        # One odd id, such as "guest" among numbers, does not make a header. A word above the weights does.
+        has_known_word = any(word in known for cell in row for word in words_of(cell))
+        return True if len(stands_out) > 1 or has_known_word or stands_out[0] in row[2:] else None
     named = [words_of(cell) for cell in row if _is_known(cell, known)]
-    is_mostly_known = 2 * len(named) > len(row) or any(
-        words[-1] in {"id", "label", "text"} for words in named
-    )
-    return True if is_mostly_known else None
+    return True if 2 * len(named) > len(row) or any(words[-1] in {"id", "label"} for words in named) else None
 
 
 def _fits(row: Row, below: Sequence[Row]) -> bool:

@@ -25,10 +25,11 @@ class Layout:
     width: int  # fields in a usual line, empty ones at its end included
     names: tuple[str, ...]  # one for each column; empty where the header gives none
     header: tuple[str, ...]  # empty if there is none
-    titles: tuple[tuple[str, ...], ...]  # rows that are neither header nor data
+    skipped: tuple[tuple[str, ...], ...]  # titles and totals: rows that are neither header nor data
     has_row_numbers: bool  # the first column is a data frame's index
-    has_word_ids: bool  # the first column holds words, so "Total" may be an id
+    has_words: tuple[bool, ...]  # of the first two columns: words, where "Total" or "page" may be data
     is_multiline: bool
+    line_end: str | None = None  # of a multi-line table; None for whatever ends the first line
 
 
 def decode_head(name: str, head: Sequence[bytes]) -> list[str]:
@@ -73,15 +74,20 @@ def find_layout(name: str, lines: Sequence[str], expected: Collection[str] = ())
     room = usual if at is None else len(fields[at])
     count = max(len(header), min(room, max(map(len, body), default=0)), min(room, 2))
     ids = [row[0] for row in body if row[0]]
+    has_words = tuple(
+        any(kind_of(cell) == "words" for row in body for cell in row[column : column + 1] if cell)
+        for column in range(2)
+    )
+    ends_in_total = len(lines) < HEAD_LINES and rows[-1][0].lower() in TOTAL_WORDS and not has_words[0]
     return Layout(
         separator=separator,
         escape=escape,
         width=max(usual, count),
         names=(*header, *[""] * (count - len(header))),
         header=header,
-        titles=tuple(titles),
+        skipped=(*titles, rows[-1]) if ends_in_total and body else tuple(titles),
         has_row_numbers=count > 2 and header[:1] in {("",), ("Unnamed: 0",)} and all(map(str.isdigit, ids)),
-        has_word_ids=any(kind_of(cell) == "words" for cell in ids),
+        has_words=has_words,
         is_multiline=any("\n" in cell for row in rows for cell in row),
     )
 

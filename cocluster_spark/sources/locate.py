@@ -22,7 +22,8 @@ TEXT_SUFFIX = re.compile(r"\.(csv|tsv|txt|gz|bz2)$", re.IGNORECASE)
 TABLE_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}", re.ASCII)
 DAMAGED = re.compile(
     "EOFException|[Uu]nexpected end of|not a gzip file|Not in GZIP|incorrect (header|data) check|ZipException"
-    "|invalid (distance|block|code|stored|literal)|(?i:crc error)|CRC failure|is not a Parquet file|READ_FILE_FOOTER"
+    "|invalid (distance|block|code|stored|literal)|(?i:crc error)|CRC failure"
+    "|is not a Parquet file|READ_FILE_FOOTER"
 )
 
 

@@ -12,7 +12,7 @@ from cocluster_spark.errors import InputError
 from cocluster_spark.sources import delimited, weights
 from cocluster_spark.sources.checks import Rows, any_of, scan
 from cocluster_spark.sources.header import LABEL_WORDS, TEXT_WORDS, WEIGHT_WORDS, words_of
-from cocluster_spark.sources.layout import find_layout
+from cocluster_spark.sources.layout import Layout, find_layout
 from cocluster_spark.sources.locate import Source, TextFiles, explained, locate, name_of
 
 Conditions = dict[str, Column]
@@ -58,7 +58,7 @@ def read_content(spark: SparkSession, source: Source, names: Collection[str] = (
     """(id, text), by position. A missing text is empty."""
 
     def conditions(rows: Rows) -> Conditions:
-        _need_columns(rows, "an id and a text", TEXT_WORDS)
+        _need_columns(rows, "an id and a text", TEXT_WORDS - set(names))
         return _missing(rows, 1)
 
     with explained(name_of(source)):
@@ -72,7 +72,7 @@ def read_labels(spark: SparkSession, source: Source, names: Collection[str] = ()
     """(id, label), by position. An object whose label is empty is left out."""
 
     def conditions(rows: Rows) -> Conditions:
-        _need_columns(rows, "an id and a label", LABEL_WORDS)
+        _need_columns(rows, "an id and a label", LABEL_WORDS - set(names))
         return _missing(rows, 1) | {"label": rows.cells[1].cast("string") != ""}
 
     with explained(name_of(source)):
@@ -116,13 +116,23 @@ def _read_text(
     layout = find_layout(name, files.head, names)
     layout = replace(layout, is_multiline=layout.is_multiline or is_multiline)
     needed = len(layout.names) if conditions is None else min(2, len(layout.names))
-    frame = delimited.read_cells(spark, files.path, layout)
-    rows = Rows(name, frame, layout.names[layout.has_row_numbers :], layout, is_private=conditions is None)
-    looked_for = delimited.conditions(layout, needed) | (conditions(rows) if conditions else {})
-    rows = replace(rows, found=scan(frame, looked_for | {"row": F.lit(True)}))
-    if "ragged" in rows.found and not layout.is_multiline:
-        # Reading by line lets many tasks share a file, but it breaks a quoted cell that spans lines.
-        return _read_text(spark, name, files, names, conditions, is_multiline=True)
+
+    def attempt(layout: Layout) -> Rows:
+        frame = delimited.read_cells(spark, files.path, layout)
+        rows = Rows(
+            name, frame, layout.names[layout.has_row_numbers :], layout, is_private=conditions is None
+        )
+        looked_for = delimited.conditions(layout, needed) | (conditions(rows) if conditions else {})
+        return replace(rows, found=scan(frame, looked_for | {"row": F.lit(True)}))
+
+    rows = attempt(layout)
+    if "ragged" in rows.found:
+        # Reading by line lets many tasks share a file, but breaks a quoted cell that spans lines.
+        # The multi-line reader, in turn, expects every line to end as the first one does.
+        other = replace(layout, is_multiline=True, line_end="\n" if layout.is_multiline else None)
+        again = attempt(other)
+        if "row" in again.found and "ragged" not in again.found:
+            rows, layout = again, other
     delimited.refuse_faults(spark, files.path, rows, layout, needed)
     return _not_empty(rows)
 
@@ -152,7 +162,7 @@ def _need_columns(rows: Rows, wanted: str, second: Collection[str] = ()) -> None
     if len(rows.names) < 2:
         remedy = "Separate columns by commas, semicolons, tabs or pipes." if rows.layout else "Add the other."
         raise InputError(f"{rows.name} has only one column, but needs {wanted}. {remedy}")
-    if _is_one_of(rows.names[0], second) and not _is_one_of(rows.names[1], second):
+    if _is_one_of(rows.names[0], second) and not all(_is_one_of(name, second) for name in rows.names):
         raise _out_of_order(rows, wanted)
     for name, field in zip(rows.names[:2], rows.frame.schema.fields, strict=False):
         if not isinstance(field.dataType, AtomicType | NullType):
@@ -174,8 +184,8 @@ def _check_relation_order(rows: Rows, types: Sequence[str]) -> None:
 
 def _out_of_order(rows: Rows, wanted: str) -> InputError:
     return InputError(
-        f"{rows.name} has the columns {', '.join(rows.names[:6])}, but they are read by position as {wanted}. "
-        "Reorder them, or drop those that do not belong."
+        f"{rows.name} has the columns {', '.join(rows.names[:6])}, but they are read by position "
+        f"as {wanted}. Reorder them, or drop those that do not belong."
     )
 
 

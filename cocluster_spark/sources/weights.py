@@ -54,7 +54,7 @@ def read(rows: Rows, cell: Column, is_text: bool) -> Column:
     """The weights as doubles, given what the scan found."""
     looked_for, found = conditions(cell, is_text), set(rows.found)
     if "bad weight" in found:
-        raise rows.refuse(looked_for["bad weight"], "the weight is missing, negative or no number", REMEDY)
+        raise rows.refuse(looked_for["bad weight"], "a weight is missing, negative or no number", REMEDY)
     if {"point", "comma"} <= found:
         raise rows.refuse(
             looked_for["comma"],
