@@ -45,4 +45,4 @@ def to_frame(spark: SparkSession, table: pa.Table) -> DataFrame:
 
 def parallelism(spark: SparkSession) -> int:
     """How many tasks the session runs at once, as far as its public interface tells."""
-    return max(1, spark.range(1 << 16).selectExpr("max(spark_partition_id()) + 1").collect()[0][0])
+    return spark.range(1 << 12).selectExpr("spark_partition_id() AS task").groupBy().max().collect()[0][0] + 1

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cocluster_spark.cli import generate, ingest
+from cocluster_spark.cli import assign, fit, generate, ingest
 from cocluster_spark.errors import CoclusterError
 from cocluster_spark.progress import log
 
@@ -17,6 +17,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(ingest.commands)
+app.add_typer(fit.commands)
+app.add_typer(assign.commands)
 app.add_typer(generate.commands)
 
 

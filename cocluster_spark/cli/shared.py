@@ -21,6 +21,9 @@ Config = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Verbose = Annotated[bool, typer.Option("--verbose", help="Show Spark's log and the time of each stage.")]
+RunId = Annotated[
+    str | None, typer.Option("--run", metavar="ID", help="[default: the run with the newest data]")
+]
 Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this date or time on (UTC).")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, but not including, this one.")]
 

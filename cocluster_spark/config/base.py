@@ -46,6 +46,19 @@ class Section(BaseModel):
         return self.parse(_merge(self.model_dump(exclude_unset=True), values))
 
 
+class Window(Section):
+    """From `since` up to but not including `until`."""
+
+    since: Time | None = None
+    until: Time | None = None
+
+    @model_validator(mode="after")
+    def _is_not_empty(self) -> Self:
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("`since` must be before `until`, which is not part of the window")
+        return self
+
+
 def _merge(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in top.items():

@@ -8,7 +8,11 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Serial, because Spark and LocalBlocks each run one kernel a core. Reordering lets sums use vector units.
-OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
+OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "error_model": "numpy",
+}
 
 
 def kernel(function: Function) -> Function:

@@ -7,9 +7,19 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from cocluster_spark.errors import InputError
+from cocluster_spark.frames import to_arrow
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.loads import Loaded, current
 from cocluster_spark.store.log_tables import REQUESTS, SESSION_PAGES, SESSIONS
+
+
+@dataclass(frozen=True)
+class Span:
+    """When a window's first session starts and its last one ends, and how many are automated."""
+
+    start: datetime | None = None
+    end: datetime | None = None
+    automated: int = 0
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,20 @@ class LogWindow:
                 "or give fit your own table with --relation session:page=FILE."
             )
         return cls(loaded, since, until)
+
+    def span(self) -> Span:
+        """Refuses a window without a person's session."""
+        totals = F.min("start"), F.max("end"), F.count_if("is_automated"), F.count("*")
+        start, end, automated, count = (
+            column[0].as_py() for column in to_arrow(self.sessions().agg(*totals)).columns
+        )
+        if automated == count:
+            found = f"all {count:,} sessions are automated" if count else "there is no page view by a person"
+            remedy = (
+                "Widen --since and --until." if self.since or self.until else "See `cocluster inspect LOGS`."
+            )
+            raise InputError(f"There is nothing to cluster: {found}. {remedy}")
+        return Span(start, end, automated)
 
     def sessions(self) -> DataFrame:
         return self.within(self.loaded.read(SESSIONS), "start")
@@ -55,12 +79,16 @@ class LogWindow:
             )
         return " AND ".join(bounds)
 
-    def page_views(self, source: str, weight: str) -> DataFrame:
+    def page_views(self, source: str, weight: str, where: str = "true") -> DataFrame:
         """Links to pages from `session_id` or `visitor_id`, ready for `pack`."""
-        return self.session_pages().select(
-            F.col(source).alias("source"),
-            F.col("page").alias("target"),
-            F.col("seconds" if weight == "time" else "hits").alias("weight"),
-            F.xxhash64("start", "page").alias("salt"),
-            F.col("visitor_id").alias("owner"),
+        return (
+            self.session_pages()
+            .where(where)
+            .select(
+                F.col(source).alias("source"),
+                F.col("page").alias("target"),
+                F.col("seconds" if weight == "time" else "hits").alias("weight"),
+                F.xxhash64("start", "page").alias("salt"),
+                F.col("visitor_id").alias("owner"),
+            )
         )

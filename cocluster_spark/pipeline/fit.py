@@ -1,0 +1,246 @@
+"""`fit`: pack the data, solve, test the result, and store it as a run."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+from threadpoolctl import threadpool_limits
+
+from cocluster_spark.blocks.block import Blocks
+from cocluster_spark.blocks.local import LocalBlocks
+from cocluster_spark.config.fit import FitSettings
+from cocluster_spark.errors import GateError, InputError
+from cocluster_spark.evaluation.diagnostics import Diagnosis, diagnose
+from cocluster_spark.evaluation.usage import count_usage
+from cocluster_spark.models.choose_k import Choice, choose_k
+from cocluster_spark.models.fitted import Fitted, Metric
+from cocluster_spark.pipeline import matrix
+from cocluster_spark.pipeline.lineage import Row, follow, previous_run
+from cocluster_spark.pipeline.problem import Inputs, Problem
+from cocluster_spark.pipeline.results import Results
+from cocluster_spark.pipeline.run import Run
+from cocluster_spark.pipeline.saved import Saved
+from cocluster_spark.pipeline.window import LogWindow, Span
+from cocluster_spark.progress import stage
+from cocluster_spark.sources import Source, read_content, read_labels, read_relation
+from cocluster_spark.store import run_tables as tables
+from cocluster_spark.store.delta import Store
+from cocluster_spark.store.runs import RunRecord, finish_run, list_runs, new_run_id, pick_run, write_results
+from cocluster_spark.store.scratch import Scratch
+from cocluster_spark.store.table import Table
+
+# The page side of a model travels with each task, and a Spark Connect message holds 128 MiB.
+MAX_PAGES_TIMES_K = 25_000_000
+# The sample that chooses K and tests the fit.
+SAMPLE_ROWS, SAMPLE_NONZEROS = 50_000, 1_000_000
+
+
+def fit(
+    spark: SparkSession,
+    dest: str | os.PathLike[str],
+    settings: FitSettings,
+    *,
+    relations: Mapping[str, Source] | None = None,
+    content: Mapping[str, Source] | None = None,
+    labels: Mapping[str, Source] | None = None,
+) -> Run:
+    """Fit the relations, keyed `TYPE:TYPE`, or else DEST's ingested logs."""
+    started_at = datetime.now(UTC)
+    seconds: dict[str, float] = {}
+    store = Store(spark, dest)
+    history = list_runs(store)
+    start = pick_run(store, history, settings.start_from) if settings.start_from else None
+    with Scratch(store) as scratch:
+        with stage("Packing the matrix", seconds):
+            inputs = _read_inputs(store, scratch, settings, relations or {}, content or {}, labels or {})
+            span = inputs.logs.span() if inputs.logs else Span()
+            problem = _prepare(inputs, Saved.read(store, start.run_id) if start else None)
+            k = _given_k(problem, settings, start)
+            in_process = settings.method == "cocs" and settings.cocs.variant == "paper"
+            blocks = problem.blocks.on("local" if in_process else settings.engine)
+        fitted, diagnosis, metrics = _solve(problem, blocks, k, settings, seconds)
+
+        with stage("Describing the co-clusters", seconds):
+            column_type, pages = problem.column_type, problem.vocabularies[problem.column_type]
+            mu = settings.mu if fitted.paired else None
+            usage = count_usage(blocks, column_type, fitted.model, fitted.sides[column_type].scores, mu)
+            kind = settings.method, problem.row_type, column_type
+            family = [
+                r for r in history if settings.keep_ids and (r.method, r.row_type, r.column_type) == kind
+            ]
+            previous = start if start in family else previous_run(family, span.end)
+            lineage = follow(
+                store, previous, max((r.next_cocluster for r in family), default=0), pages, usage
+            )
+            results = Results(problem, fitted, usage, lineage, settings.mu)
+            coclusters = results.coclusters(diagnosis.stability)
+            metrics += results.metrics()
+            metrics += [
+                Metric("stability", row["stability"], cocluster=row["cocluster"])
+                for row in coclusters
+                if row["stability"] is not None
+            ]
+
+        run_id = new_run_id(started_at)
+        with stage("Writing the tables", seconds):
+            saved = Saved(fitted.model, pages, blocks.size.columns, lineage.ids, usage.sizes, usage.seen)
+            rows: dict[Table, Iterable[Row]] = {
+                tables.COCLUSTERS: coclusters,
+                tables.COCLUSTER_PAGES: results.cocluster_pages(),
+                tables.CLUSTER_LINKS: results.cluster_links(),
+                tables.METRICS: (metric._asdict() for metric in metrics),
+                **({tables.CHANGES: lineage.changes(coclusters)} if previous else {}),
+            }
+            small = {table: pa.Table.from_pylist(list(each), table.schema) for table, each in rows.items()}
+            write_results(
+                store,
+                run_id,
+                {tables.MEMBERSHIPS: results.memberships(), tables.MODELS: saved.rows(), **small},
+            )
+
+    automated = {"automated": span.automated} if inputs.logs and problem.row_type == "session" else {}
+    record = RunRecord(
+        run_id=run_id,
+        method=settings.method,
+        started_at=started_at,
+        finished_at=datetime.now(UTC),
+        settings=settings.model_dump(mode="json"),
+        engine="local" if isinstance(blocks, LocalBlocks) else "spark",
+        k=len(coclusters),
+        converged=bool(fitted.converged),
+        verdict=diagnosis.verdict,
+        failed_gate=_failed_gate(diagnosis, settings),
+        row_type=problem.row_type,
+        column_type=column_type,
+        rows=blocks.size.rows,
+        columns=len(pages),
+        nonzeros=blocks.size.nonzeros[column_type],
+        left_out=automated | problem.left_out,
+        sources={
+            name: _describe(source) for name, source in {**(relations or {}), **(content or {})}.items()
+        },
+        load_id=inputs.logs.loaded.load_id if inputs.logs else None,
+        data_start=span.start,
+        data_end=span.end,
+        previous_run_id=lineage.previous_run_id,
+        next_cocluster=lineage.next_id,
+        seconds={name: round(value, 3) for name, value in seconds.items()},
+    )
+    finish_run(store, record)
+    if record.failed_gate:
+        raise GateError(
+            f"Run {run_id} is stored as failed: {record.failed_gate}. Try more data or a smaller K."
+        )
+    return Run(store, record, small)
+
+
+def _read_inputs(
+    store: Store,
+    scratch: Scratch,
+    settings: FitSettings,
+    relations: Mapping[str, Source],
+    content: Mapping[str, Source],
+    labels: Mapping[str, Source],
+) -> Inputs:
+    if relations and (settings.since or settings.until or settings.weight == "time"):
+        raise InputError(
+            "A relation has no times, so --since, --until and --weight time apply to ingested logs only."
+        )
+    spark = store.spark
+    return Inputs(
+        settings,
+        scratch.hold,
+        None if relations else LogWindow.open(store, settings.since, settings.until),
+        {_types(name): read_relation(spark, source) for name, source in relations.items()},
+        {name: read_content(spark, source) for name, source in content.items()},
+        {name: read_labels(spark, source) for name, source in labels.items()},
+    )
+
+
+def _types(name: str) -> tuple[str, str]:
+    if not (match := re.fullmatch(r"([\w-]+):([\w-]+)", name)):
+        raise InputError(f"{name!r} does not name a relation. Give its two types, as in session:page.")
+    return match[1], match[2]
+
+
+def _prepare(inputs: Inputs, earlier: Saved | None) -> Problem:
+    if inputs.settings.method == "recom":
+        from cocluster_spark.pipeline import recom
+
+        return recom.prepare(inputs)
+    return matrix.prepare(inputs, earlier)
+
+
+def _given_k(problem: Problem, settings: FitSettings, start: RunRecord | None) -> int | None:
+    """The K that the user or the earlier run sets, checked against the data."""
+    k = settings.k_by_type.get(problem.row_type, None if settings.k == "auto" else settings.k)
+    if start and k not in (None, start.k):
+        raise InputError(
+            f"Run {start.run_id} has K = {start.k}, so a fit with K = {k} cannot start from it. Drop -k."
+        )
+    k = start.k if start else k
+    size = problem.blocks.size
+    pages = size.columns[problem.column_type]
+    counts = {problem.row_type: size.rows} | (
+        {} if settings.method == "recom" else {problem.column_type: pages}
+    )
+    for name, count in counts.items():
+        if k and k > count:
+            raise InputError(
+                f"K = {k} is above the number of {name} ids that can be fitted, {count:,}. "
+                "Choose a smaller -k, or leave it to -k auto."
+            )
+    if k and k * pages > MAX_PAGES_TIMES_K:
+        raise InputError(
+            f"{pages:,} {problem.column_type} ids x K = {k} is past the limit of {MAX_PAGES_TIMES_K:,}. "
+            f"Choose -k {MAX_PAGES_TIMES_K // pages} or less, or raise --min-sessions."
+        )
+    return k
+
+
+def _solve(
+    problem: Problem, blocks: Blocks, k: int | None, settings: FitSettings, seconds: dict[str, float]
+) -> tuple[Fitted, Diagnosis, list[Metric]]:
+    relation, seed = problem.column_type, settings.seed
+    diagnosis = Diagnosis("unchecked", [])
+    # The kernels use every core already; idle BLAS threads would spin beside them.
+    with threadpool_limits(1):
+        if settings.diagnostics or not k:
+            sample = blocks.sample(blocks.size.share_within(SAMPLE_ROWS, SAMPLE_NONZEROS), seed)
+        choice = Choice(k or 0, [])
+        if not k:
+            with stage("Choosing K", seconds):
+                choice = choose_k(
+                    sample, relation, MAX_PAGES_TIMES_K // max(blocks.size.columns[relation], 1), seed
+                )
+        with stage("Fitting", seconds):
+            fitted = problem.solve(blocks, choice.k)
+        with stage("Testing the fit", seconds):
+            measured = problem.measure(blocks, fitted)
+            if settings.diagnostics:
+                diagnosis = diagnose(
+                    sample, relation, fitted.model, lambda some: problem.solve(some, choice.k).model, seed
+                )
+    return fitted, diagnosis, [*choice.metrics, *fitted.metrics, *measured, *diagnosis.metrics]
+
+
+def _failed_gate(diagnosis: Diagnosis, settings: FitSettings) -> str | None:
+    if settings.min_stability is None:
+        return None
+    if diagnosis.verdict in ("too_little_data", "no_structure"):
+        return f"min_stability is set, and the verdict is {diagnosis.verdict}"
+    stability = next(metric.value for metric in diagnosis.metrics if metric.metric == "stability")
+    if stability < settings.min_stability:
+        return f"its stability of {stability:.2f} is below min_stability = {settings.min_stability}"
+    return None
+
+
+def _describe(source: Any) -> str:
+    """A source for the `runs` row, without any credentials in its URI."""
+    return (
+        "DataFrame" if hasattr(source, "sparkSession") else re.sub(r"(?<=//)[^/@]*:[^/@]*@", "", str(source))
+    )

@@ -1,0 +1,109 @@
+"""Finished runs. A run exists from the moment its `runs` row does, and every reader starts there."""
+
+import json
+import secrets
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from cocluster_spark.errors import InputError
+from cocluster_spark.frames import to_arrow, to_frame
+from cocluster_spark.store.delta import Store
+from cocluster_spark.store.run_tables import RUNS
+from cocluster_spark.store.table import FORMAT_VERSION, Table
+
+JSON_COLUMNS = ("settings", "left_out", "sources", "seconds")
+LONG_AGO = datetime.min.replace(tzinfo=UTC)
+PARALLEL_WRITES = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    """A row of `runs`."""
+
+    run_id: str
+    method: str
+    started_at: datetime
+    finished_at: datetime
+    settings: dict[str, Any]
+    engine: str
+    k: int
+    converged: bool
+    verdict: str
+    failed_gate: str | None
+    row_type: str
+    column_type: str
+    rows: int
+    columns: int
+    nonzeros: int
+    left_out: dict[str, int]
+    sources: dict[str, str]
+    load_id: int | None
+    data_start: datetime | None
+    data_end: datetime | None
+    previous_run_id: str | None
+    next_cocluster: int
+    seconds: dict[str, float] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
+
+
+def new_run_id(now: datetime) -> str:
+    return f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+def list_runs(store: Store) -> list[RunRecord]:
+    """From the oldest data to the newest, since a backfill may finish in any order; then by finishing time."""
+    if not store.exists(RUNS):
+        return []
+    rows = to_arrow(store.read(RUNS))
+    if not {"run_id", "format_version"} <= set(rows.column_names):
+        raise InputError(f"{store.location} holds a `runs` table that is not ours. Choose another --out.")
+    if (newest := max(rows["format_version"].to_pylist(), default=0)) > FORMAT_VERSION:
+        raise InputError(
+            f"{store.location} was written in store format {newest}, and this cocluster knows "
+            f"formats up to {FORMAT_VERSION}. Upgrade cocluster."
+        )
+    records = [
+        RunRecord(**row | {name: json.loads(row[name]) for name in JSON_COLUMNS}) for row in rows.to_pylist()
+    ]
+    return sorted(records, key=lambda record: (record.data_end or LONG_AGO, record.finished_at))
+
+
+def pick_run(store: Store, records: Sequence[RunRecord], run_id: str | None) -> RunRecord:
+    """The run with this id; for None or "latest", the last of `records` that failed no gate."""
+    if not records:
+        raise InputError(f"{store.location} holds no finished run. Run `cocluster fit --out DEST` first.")
+    latest = run_id in (None, "latest")
+    for record in reversed(records):
+        if record.run_id == run_id or (latest and not record.failed_gate):
+            return record
+    problem = "Every run failed a quality gate" if latest else f"There is no run {run_id!r}"
+    known = ", ".join(record.run_id for record in records[-5:])
+    raise InputError(f"{problem} in {store.location}. Fit again, or name one with --run: {known}.")
+
+
+def read_results(store: Store, table: Table, run_id: str) -> DataFrame:
+    return store.read(table).where(F.col("run_id") == run_id)
+
+
+def write_results(store: Store, run_id: str, results: Mapping[Table, DataFrame | pa.Table]) -> None:
+    """Write a run's rows, several tables at once. They stay invisible to our readers until `finish_run`."""
+
+    def write(table: Table) -> None:
+        rows = results[table]
+        frame = to_frame(store.spark, rows).coalesce(1) if isinstance(rows, pa.Table) else rows
+        store.append(table, frame.withColumn("run_id", F.lit(run_id)))
+
+    with ThreadPoolExecutor(PARALLEL_WRITES) as pool:
+        list(pool.map(write, results))
+
+
+def finish_run(store: Store, record: RunRecord) -> None:
+    row = asdict(record)
+    store.append(RUNS, store.frame(RUNS, [row | {name: json.dumps(row[name]) for name in JSON_COLUMNS}]))
