@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from urllib.parse import unquote
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -32,8 +33,11 @@ class Rows:
     def refuse(self, condition: Column, problem: str, remedy: str, cells: Column | None = None) -> InputError:
         """An error that quotes the first row to meet the condition."""
         shown = F.array(*(cell.cast("string") for cell in self.cells)) if cells is None else cells
-        values = self.frame.where(condition).select(shown).limit(1).collect()[0][0]
-        return InputError(f"{self.name}: {problem}: [{self._quote(values)}]. {remedy}")
+        file = F.col("file") if self.layout else F.lit("")
+        values, file_name = self.frame.where(condition).select(shown, file).limit(1).collect()[0]
+        part = unquote(file_name)
+        where = self.name if self.name.endswith((part, file_name)) else f"{self.name} ({part})"
+        return InputError(f"{where}: {problem}: [{self._quote(values)}]. {remedy}")
 
     def _quote(self, values: Sequence[str | None]) -> str:
         cells = [value or "" for value in values[:8]]

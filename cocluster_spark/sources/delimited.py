@@ -17,7 +17,7 @@ REPLACEMENT = "\ufffd"  # what Spark makes of bytes that are not UTF-8
 
 
 def read_cells(spark: SparkSession, path: str, layout: Layout) -> DataFrame:
-    """The data rows as columns c0, c1, ... of trimmed strings, null where empty, and `UNEVEN`."""
+    """The data rows as columns c0, c1, ... of trimmed strings, null where empty, then `UNEVEN` and `file`."""
     names = [f"c{index}" for index in range(layout.width)]
     frame = spark.read.csv(
         path,
@@ -32,12 +32,17 @@ def read_cells(spark: SparkSession, path: str, layout: Layout) -> DataFrame:
         columnNameOfCorruptRecord=UNEVEN,
         recursiveFileLookup=True,
     )
-    frame = frame.select(*(_trimmed(F.col(name)).alias(name) for name in names), UNEVEN)
-    cells = [F.col(name) for name in names]
-    # Spark numbers no lines, so the rows above the data are known by what they say.
-    skipped = [_says(cells, row) for row in {*layout.skipped, layout.header} if row]
+    cells = [_trimmed(F.col(name)) for name in names]
+    # Spark numbers no lines, so the rows that are not data are known by what they say.
+    skipped = [row for row in dict.fromkeys([*layout.skipped, layout.header]) if row]
     is_empty = F.coalesce(*cells).isNull()
-    return frame.where(~F.coalesce(any_of([is_empty, _is_total(cells, layout), *skipped]), F.lit(False)))
+    is_skipped = any_of([is_empty, _is_total(cells, layout), *(_says(cells, row) for row in skipped)])
+    # One look at the first cell clears nearly every row.
+    starts = {"", *TOTAL_WORDS, *(spelling for row in skipped for spelling in _spellings(row[0]))}
+    is_suspect = F.lower(F.coalesce(cells[0], F.lit(""))).isin(*sorted(starts))
+    frame = frame.where(~F.coalesce(is_suspect & is_skipped, F.lit(False)))
+    named = [cell.alias(name) for cell, name in zip(cells, names, strict=True)]
+    return frame.select(*named, UNEVEN, F.col("_metadata.file_name").alias("file"))
 
 
 def conditions(layout: Layout, needed: int) -> dict[str, Column]:
@@ -99,12 +104,16 @@ def _trimmed(cell: Column) -> Column:
     return F.when(is_padded, F.when(bare != "", bare)).otherwise(cell)
 
 
+def _spellings(first_cell: str) -> list[str]:
+    """Files that were joined keep a byte-order mark before each header."""
+    return [form.format(first_cell.lower()) for form in ("{}", "\ufeff{}", '\ufeff"{}"')]
+
+
 def _says(cells: Sequence[Column], row: Sequence[str]) -> Column:
-    """Whether the cells are `row`. Files that were joined keep a byte-order mark before each header."""
-    first, *rest = [value.lower() for value in row] + [""] * len(cells)
-    says = F.lower(F.coalesce(cells[0], F.lit(""))).isin(first, f"\ufeff{first}", f'\ufeff"{first}"')
-    for cell, value in zip(cells[1:], rest, strict=False):
-        says &= F.lower(cell) == value if value else cell.isNull()
+    """Whether the cells are `row`, in any letter case."""
+    says = F.lower(F.coalesce(cells[0], F.lit(""))).isin(*_spellings(row[0]))
+    for cell, value in zip(cells[1:], [*row[1:], *[""] * len(cells)], strict=False):
+        says &= F.lower(cell) == value.lower() if value else cell.isNull()
     return says
 
 

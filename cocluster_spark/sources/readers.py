@@ -17,7 +17,7 @@ from cocluster_spark.sources.locate import Source, TextFiles, explained, locate,
 
 Conditions = dict[str, Column]
 
-TIME_WORDS = {"timestamp", "date", "datetime", "ts"}
+TIME_WORDS = {"timestamp", "date", "datetime", "ts", "dt", "day", "month", "year"}
 
 
 def read_table(spark: SparkSession, source: Source, names: Collection[str] = ()) -> DataFrame:
@@ -43,8 +43,9 @@ def read_relation(spark: SparkSession, source: Source, names: Sequence[str] = ()
     def conditions(rows: Rows) -> Conditions:
         _need_columns(rows, "two ids and an optional weight")
         _check_relation_order(rows, names)
-        has_weights = len(rows.names) > 2
-        return _missing(rows, 2) | (weights.conditions(rows.cells[2], _is_text(rows)) if has_weights else {})
+        if len(rows.names) == 2:
+            return _missing(rows, 2)
+        return _missing(rows, 2) | weights.conditions(rows, rows.cells[2], _is_text(rows))
 
     with explained(name_of(source)):
         rows = _read(spark, source, names, conditions)
@@ -95,6 +96,7 @@ def _read(
     name, located = name_of(source), locate(spark, source)
     if isinstance(located, TextFiles):
         return _read_text(spark, name, located, names, conditions, is_multiline)
+    located = located.drop("__index_level_0__")  # the row numbers that pandas adds to Parquet
     columns = located.columns
     rows = Rows(name, located.toDF(*(f"c{index}" for index in range(len(columns)))), columns)
     if looked_for := conditions(rows):
@@ -162,7 +164,7 @@ def _need_columns(rows: Rows, wanted: str, second: Collection[str] = ()) -> None
     if len(rows.names) < 2:
         remedy = "Separate columns by commas, semicolons, tabs or pipes." if rows.layout else "Add the other."
         raise InputError(f"{rows.name} has only one column, but needs {wanted}. {remedy}")
-    if _is_one_of(rows.names[0], second) and not all(_is_one_of(name, second) for name in rows.names):
+    if _is_one_of(rows.names[0], second):
         raise _out_of_order(rows, wanted)
     for name, field in zip(rows.names[:2], rows.frame.schema.fields, strict=False):
         if not isinstance(field.dataType, AtomicType | NullType):

@@ -15,6 +15,7 @@ def _number(mark: str, group: str) -> str:
 
 WITH_POINT = _number(".", ",")
 WITH_COMMA = _number(",", ".")
+BAD = "a weight is missing, negative or not a number"
 REMEDY = (
     "A weight is a finite number, zero or more. Correct it, or drop the third column to count each row once."
 )
@@ -29,48 +30,55 @@ def _parsed(cell: Column, mark: str) -> Column:
     return F.translate(cell, mark + dropped, ".").cast("double")
 
 
-def conditions(cell: Column, is_text: bool) -> dict[str, Column]:
+def _has_semicolons(rows: Rows) -> bool:
+    """They are the separator of countries that write a thousand as 1.000."""
+    return rows.layout is not None and rows.layout.separator == ";"
+
+
+def conditions(rows: Rows, cell: Column, is_text: bool) -> dict[str, Column]:
     """What to look for in a column of weights, for `read`."""
     if not is_text:
-        return {"bad weight": cell.isNull() | _out_of_range(cell.cast("double"))}
-    cell = F.trim(cell)
-    point, comma = cell.rlike(WITH_POINT), cell.rlike(WITH_COMMA)
-    # Most weights are counts, which the first test settles.
-    spelling = (
-        F.when(cell.rlike("^[0-9]{1,99}$"), "count")
-        .when(point & _out_of_range(_parsed(cell, ".")), "bad weight")
-        .when(point & ~comma, "point")
-        .when(comma & _out_of_range(_parsed(cell, ",")), "bad weight")
-        .when(comma & ~point, "comma")
-        .when(comma & cell.contains(","), "1,234")
-        .when(comma & cell.contains("."), "1.234")
-        .when(comma, "spaced")
-        .otherwise("bad weight")
-    )
-    return {name: spelling == name for name in ("bad weight", "point", "comma", "1,234", "1.234", "spaced")}
+        return {"unusual weight": cell.isNull() | _out_of_range(cell.cast("double"))}
+    fraction = "" if _has_semicolons(rows) else r"(\.[0-9]++)?([eE][-+]?[0-9]{1,2})?"
+    return {"unusual weight": cell.isNull() | ~cell.rlike(rf"^[0-9]{{1,99}}+{fraction}$")}
 
 
 def read(rows: Rows, cell: Column, is_text: bool) -> Column:
-    """The weights as doubles, given what the scan found."""
-    looked_for, found = conditions(cell, is_text), set(rows.found)
-    if "bad weight" in found:
-        raise rows.refuse(looked_for["bad weight"], "a weight is missing, negative or no number", REMEDY)
+    """The weights as doubles. Only a column with unusual ones is read again, to learn how they are spelled."""
+    if "unusual weight" not in rows.found:
+        return cell.cast("double")
+    if not is_text:
+        raise rows.refuse(conditions(rows, cell, is_text)["unusual weight"], BAD, REMEDY)
+    spelling = _spelling(F.trim(cell))
+    found = {row[0] for row in rows.frame.select(spelling).distinct().collect()}
+    if "bad" in found:
+        raise rows.refuse(spelling == "bad", BAD, REMEDY)
     if {"point", "comma"} <= found:
         raise rows.refuse(
-            looked_for["comma"],
+            spelling == "comma",
             "the weights mix decimal points and decimal commas",
             "Write them all one way, such as 1234.5.",
         )
-    if not found & {"point", "comma"}:
-        # Semicolons are the separator of countries that write a thousand as 1.000.
-        has_semicolons = rows.layout is not None and rows.layout.separator == ";"
-        for doubt in ("1,234", "1.234") if has_semicolons else ("1,234",):
-            if doubt in found:
-                raise rows.refuse(
-                    looked_for[doubt],
-                    f"the {doubt[1]!r} in a weight could mark decimals or thousands",
-                    "Write weights without thousands separators, or with another number of decimals.",
-                )
-    if not found & set(looked_for):
-        return cell.cast("double")
+    for doubt in ("1,234", "1.234") if _has_semicolons(rows) else ("1,234",):
+        if doubt in found and not found & {"point", "comma"}:
+            raise rows.refuse(
+                spelling == doubt,
+                f"the {doubt[1]!r} in a weight could mark decimals or thousands",
+                "Write weights without thousands separators, or with another number of decimals.",
+            )
     return _parsed(cell, "," if "comma" in found else ".")
+
+
+def _spelling(cell: Column) -> Column:
+    """What each weight tells about the decimal mark."""
+    point, comma = cell.rlike(WITH_POINT), cell.rlike(WITH_COMMA)
+    return (
+        F.when(point & _out_of_range(_parsed(cell, ".")), "bad")
+        .when(point & ~comma, "point")
+        .when(~F.coalesce(comma, F.lit(False)), "bad")
+        .when(_out_of_range(_parsed(cell, ",")), "bad")
+        .when(~point, "comma")
+        .when(cell.contains(","), "1,234")
+        .when(cell.contains("."), "1.234")
+        .otherwise("whole")
+    )
