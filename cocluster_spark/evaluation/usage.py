@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cocluster_spark.blocks.block import Block, Blocks, Sums, count_owners
+from cocluster_spark.blocks.block import Block, Blocks, Sums, count_owners, pattern
 from cocluster_spark.models.fitted import RowModel
 
 # A page characterises a cluster only if its sessions see it this many times as often as the others do.
@@ -84,18 +84,16 @@ def _usage(
         np.bincount(cell, np.repeat(w, lengths), matrix.shape[1] * k).reshape(-1, k) for w in (placed, share)
     )
 
-    # Real parts count sessions and imaginary parts their shares, so one product gives both.
     rows, clusters = np.nonzero(scores >= mu)
-    members = sparse.csr_matrix((1 + 1j * share[rows], (clusters, rows)), (k, len(block)))
-    counted = (members @ (matrix > 0))[pairs[::-1]].A1 if len(pairs[0]) else np.empty(0)
+    members = (sparse.csr_matrix((w[rows], (clusters, rows)), (k, len(block))) for w in (placed * 1.0, share))
+    counted = [(each @ pattern(matrix)).toarray().T[pairs] for each in members]
     return (
         seen,
         shares,
         np.bincount(best[placed], minlength=k),
         count_owners(block.owners[placed], best[placed], k),
         np.bincount(link, matrix.data * np.repeat(placed, lengths), k * n_page_clusters).reshape(k, -1),
-        counted.real,
-        counted.imag,
+        *counted,
         np.bincount(clusters, minlength=k),
         len(np.unique(rows)),
     )
