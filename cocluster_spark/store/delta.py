@@ -20,6 +20,7 @@ from cocluster_spark.store.table import Table
 ABSENT = re.compile(
     "PATH_NOT_FOUND|PATH_DOES_NOT_EXIST|TABLE_NOT_FOUND|TABLE_OR_VIEW_NOT_FOUND|MISSING_DELTA_TABLE"
 )
+COMMITS = f"_delta_log/{'[0-9]' * 20}.json"
 CREATED_MEANWHILE = re.compile("PROTOCOL_CHANGED|METADATA_CHANGED|ProtocolChanged|ALREADY_EXISTS")
 
 
@@ -59,24 +60,35 @@ class Store:
 
     def version(self, table: Table) -> int:
         """The newest Delta version of a table that exists."""
+        if self.folder:  # A listing saves a Spark job.
+            return max(int(path.name[:20]) for path in self.folder.joinpath(table.name).glob(COMMITS))
         return self.spark.sql(f"DESCRIBE HISTORY {self.sql_name(table)} LIMIT 1").collect()[0].version
+
+    def notes(self, table: Table, count: int) -> dict[int, str | None]:
+        """The `userMetadata` of the last `count` commits, by version."""
+        history = self.spark.sql(f"DESCRIBE HISTORY {self.sql_name(table)} LIMIT {count}")
+        return {row.version: row.userMetadata for row in history.select("version", "userMetadata").collect()}
+
+    def restore(self, table: Table, version: int) -> None:
+        self.spark.sql(f"RESTORE TABLE {self.sql_name(table)} TO VERSION AS OF {version}").collect()
 
     def frame(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> DataFrame:
         """Rows made on the driver, in the table's schema. Absent keys are null."""
         return to_frame(self.spark, pa.Table.from_pylist(list(rows), table.schema)).coalesce(1)
 
-    def append(self, table: Table, frame: DataFrame) -> None:
+    def append(self, table: Table, frame: DataFrame, **options: str) -> None:
         try:
-            self._write(table, frame, "append")
+            self._write(table, frame, "append", **options)
         except Exception as error:
             # Appends conflict only when two of them create the table at once.
             if not CREATED_MEANWHILE.search(str(error)):
                 raise
-            self._write(table, frame, "append")
+            self._write(table, frame, "append", **options)
 
-    def replace(self, table: Table, frame: DataFrame, where: str | None = None) -> None:
+    def replace(self, table: Table, frame: DataFrame, where: str | None = None, **options: str) -> None:
         """Atomically put `frame` in place of the rows that match the SQL predicate `where`, or of all."""
-        self._write(table, frame, "overwrite", **({"replaceWhere": where} if where else {}))
+        options |= {"replaceWhere": where} if where else {"partitionOverwriteMode": "static"}
+        self._write(table, frame, "overwrite", **options)
 
     def delete(self, table: Table, where: str) -> None:
         self.spark.sql(f"DELETE FROM {self.sql_name(table)} WHERE {where}").collect()
@@ -107,6 +119,11 @@ class Store:
             writer.saveAsTable(self.sql_name(table))
         else:
             writer.save(self._path(table))
+
+
+def text_literal(text: str) -> str:
+    """Any text as a SQL value. In hexadecimal it can be nothing but text."""
+    return f"CAST(X'{text.encode().hex()}' AS STRING)"
 
 
 def _names_a_schema(spark: SparkSession, dest: str) -> bool:

@@ -1,0 +1,111 @@
+"""Writing a load so that it becomes visible last, and undoing one that was cut short."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from cocluster_spark.config.ingest import IngestSettings
+from cocluster_spark.errors import InputError
+from cocluster_spark.progress import log
+from cocluster_spark.store.delta import Store
+from cocluster_spark.store.loads import Loaded
+from cocluster_spark.store.lock import LOCKS
+from cocluster_spark.store.log_tables import DATA_TABLES, LOADS
+from cocluster_spark.store.table import FORMAT_VERSION, Table
+
+# In the history of each table, this marks our commits from those of a user's OPTIMIZE or DELETE.
+NOTE = "cocluster ingest"
+
+
+def refuse_foreign_tables(store: Store) -> None:
+    """A first load overwrites, so whatever has one of our names must be ours."""
+    for table in (*DATA_TABLES, LOADS, LOCKS):
+        if store.folder and not (store.folder / table.name).exists():
+            continue
+        if store.exists(table):
+            is_ours = set(table.schema.names) <= set(store.read(table).columns)
+        else:
+            is_ours = not store.folder or _is_unfinished_first_write(store, table)
+        if not is_ours:
+            raise InputError(
+                f"{store.location} already holds something called {table.name} that cocluster did not write. "
+                "Choose another --out."
+            )
+
+
+def _is_unfinished_first_write(store: Store, table: Table) -> bool:
+    folder = store.folder / table.name  # type: ignore[operator]
+    return folder.is_dir() and (not any(folder.iterdir()) or (folder / "_delta_log").is_dir())
+
+
+def repair(loaded: Loaded) -> dict[str, int]:
+    """Undo what an unfinished load wrote after `loaded`. Returns the tables' versions after that."""
+    store = loaded.store
+
+    def repaired(table: Table) -> int:
+        if not store.exists(table):
+            raise InputError(
+                f"The table {table.name} is gone from {store.location}. Load all logs with --rebuild."
+            )
+        version, recorded = store.version(table), loaded.versions[table.name]
+        if version <= recorded:
+            return version
+        ours = [number for number, note in store.notes(table, version - recorded).items() if note == NOTE]
+        if not ours:
+            return version
+        log.info("Undoing an unfinished load in %s ...", table.name)
+        store.restore(table, min(ours) - 1)
+        return store.version(table)
+
+    return dict(zip((table.name for table in DATA_TABLES), _together(repaired, DATA_TABLES), strict=True))
+
+
+def write_tables(store: Store, writes: Mapping[Table, tuple[DataFrame, str | None]]) -> dict[str, int]:
+    """Write each frame in place of the rows that its SQL selects, and return the new versions.
+
+    "true" selects all rows, and None appends.
+    """
+
+    def write(table: Table) -> int:
+        frame, replacing = writes[table]
+        if replacing is None:
+            store.append(table, frame, userMetadata=NOTE)
+        else:
+            store.replace(table, frame, None if replacing == "true" else replacing, userMetadata=NOTE)
+        return store.version(table)
+
+    return dict(zip((table.name for table in writes), _together(write, [*writes]), strict=True))
+
+
+def commit(
+    store: Store,
+    load_id: int,
+    files: Sequence[Mapping[str, Any]],
+    *,
+    settings: IngestSettings,
+    versions: Mapping[str, int],
+    key_fingerprint: str,
+    is_fresh: bool = False,
+) -> None:
+    """Finish a load. With no `files`, one row records the versions. `is_fresh` forgets earlier loads."""
+    shared = {
+        **dict.fromkeys(("lines_read", "requests", "rejected", "skipped"), 0),
+        "load_id": load_id,
+        "finished_at": datetime.now(UTC),
+        "settings": settings.recorded(),
+        "versions": json.dumps(versions, sort_keys=True),
+        "key_fingerprint": key_fingerprint,
+        "format_version": FORMAT_VERSION,
+    }
+    rows = store.frame(LOADS, [{**shared, **file} for file in files or [{"status": "upkeep"}]])
+    (store.replace if is_fresh else store.append)(LOADS, rows)
+
+
+def _together(work: Callable[[Table], int], tables: Sequence[Table]) -> list[int]:
+    """Much of a small Delta write is waiting on the driver, so the tables go side by side."""
+    with ThreadPoolExecutor(len(DATA_TABLES)) as pool:
+        return list(pool.map(work, tables))
