@@ -26,9 +26,14 @@ class Rows:
     found: Collection[str] = field(default=())  # the conditions that some row met
 
     @property
-    def cells(self) -> list[Column]:
+    def keys(self) -> list[str]:
+        """The frame's name for each of `names`."""
         first = int(self.layout is not None and self.layout.has_row_numbers)
-        return [F.col(f"c{first + index}") for index in range(len(self.names))]
+        return [f"c{first + index}" for index in range(len(self.names))]
+
+    @property
+    def cells(self) -> list[Column]:
+        return [F.col(key) for key in self.keys]
 
     def refuse(self, condition: Column, problem: str, remedy: str, cells: Column | None = None) -> InputError:
         """An error that quotes the first row to meet the condition."""

@@ -61,6 +61,7 @@ def find_layout(name: str, lines: Sequence[str], expected: Collection[str] = ())
     rows = [_without_empty_end(row) for row in fields]
 
     at = find_header(name, rows, expected)
+    header: tuple[str, ...]
     if at is None:
         start = next((index for index, row in enumerate(rows) if not _is_comment(row)), len(rows))
         header, titles = (), rows[:start]

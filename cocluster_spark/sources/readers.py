@@ -3,19 +3,21 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import AtomicType, BooleanType, NullType, NumericType, StringType
 
 from cocluster_spark.errors import InputError
-from cocluster_spark.sources import delimited, weights
+from cocluster_spark.sources import delimited, plain, weights
 from cocluster_spark.sources.checks import Rows, any_of, scan
 from cocluster_spark.sources.header import LABEL_WORDS, TEXT_WORDS, WEIGHT_WORDS, words_of
 from cocluster_spark.sources.layout import Layout, find_layout
 from cocluster_spark.sources.locate import Source, TextFiles, explained, locate, name_of
 
 Conditions = dict[str, Column]
+Kind = Literal["table", "relation", "content", "labels"]
 
 TIME_WORDS = {"timestamp", "date", "datetime", "ts", "dt", "day", "month", "year"}
 
@@ -30,7 +32,7 @@ def read_table(spark: SparkSession, source: Source, names: Collection[str] = ())
         if not isinstance(located, TextFiles):
             located.schema  # noqa: B018 (Spark Connect looks the table up only now)
             return located
-        rows = _read_text(spark, name_of(source), located, names, None)
+        rows = _read_text(spark, name_of(source), located, names, lambda rows: {}, "table")
     return rows.frame.select(*_named(rows))
 
 
@@ -45,12 +47,12 @@ def read_relation(spark: SparkSession, source: Source, names: Sequence[str] = ()
         _check_relation_order(rows, names)
         if len(rows.names) == 2:
             return _missing(rows, 2)
-        return _missing(rows, 2) | weights.conditions(rows, rows.cells[2], _is_text(rows))
+        return _missing(rows, 2) | weights.conditions(rows, _is_text(rows))
 
     with explained(name_of(source)):
-        rows = _read(spark, source, names, conditions)
+        rows = _read(spark, source, names, conditions, "relation")
         _refuse_missing(rows, 2)
-        weight = weights.read(rows, rows.cells[2], _is_text(rows)) if len(rows.names) > 2 else F.lit(1.0)
+        weight = weights.read(rows, _is_text(rows)) if len(rows.names) > 2 else F.lit(1.0)
     first, second = (cell.cast("string") for cell in rows.cells[:2])
     return rows.frame.select(first.alias("source"), second.alias("target"), weight.alias("weight"))
 
@@ -63,7 +65,7 @@ def read_content(spark: SparkSession, source: Source, names: Collection[str] = (
         return _missing(rows, 1)
 
     with explained(name_of(source)):
-        rows = _read(spark, source, names, conditions, is_multiline=True)
+        rows = _read(spark, source, names, conditions, "content")
         _refuse_missing(rows, 1)
     key, text = (cell.cast("string") for cell in rows.cells[:2])
     return rows.frame.select(key.alias("id"), F.coalesce(text, F.lit("")).alias("text"))
@@ -77,7 +79,7 @@ def read_labels(spark: SparkSession, source: Source, names: Collection[str] = ()
         return _missing(rows, 1) | {"label": rows.cells[1].cast("string") != ""}
 
     with explained(name_of(source)):
-        rows = _read(spark, source, names, conditions)
+        rows = _read(spark, source, names, conditions, "labels")
         _refuse_missing(rows, 1)
     if "label" not in rows.found:
         raise InputError(f"{rows.name}: the second column is empty. Put each object's label there.")
@@ -90,12 +92,12 @@ def _read(
     source: Source,
     names: Collection[str],
     conditions: Callable[[Rows], Conditions],
-    is_multiline: bool = False,
+    kind: Kind,
 ) -> Rows:
     """The rows, with the names of those `conditions` that some row meets."""
     name, located = name_of(source), locate(spark, source)
     if isinstance(located, TextFiles):
-        return _read_text(spark, name, located, names, conditions, is_multiline)
+        return _read_text(spark, name, located, names, conditions, kind)
     located = located.drop("__index_level_0__")  # the row numbers that pandas adds to Parquet
     columns = located.columns
     rows = Rows(name, located.toDF(*(f"c{index}" for index in range(len(columns)))), columns)
@@ -111,20 +113,21 @@ def _read_text(
     name: str,
     files: TextFiles,
     names: Collection[str],
-    conditions: Callable[[Rows], Conditions] | None,
-    is_multiline: bool = False,
+    conditions: Callable[[Rows], Conditions],
+    kind: Kind,
 ) -> Rows:
-    """Without `conditions` the table is read whole, and may be one of events, whose cells are private."""
     layout = find_layout(name, files.head, names)
-    layout = replace(layout, is_multiline=layout.is_multiline or is_multiline)
-    needed = len(layout.names) if conditions is None else min(2, len(layout.names))
+    if kind == "relation" and (faultless := plain.read_if_plain(spark, files, layout)) is not None:
+        rows = Rows(name, faultless, layout.names, layout)
+        conditions(rows)  # for what it checks in the header
+        return rows
+    layout = replace(layout, is_multiline=layout.is_multiline or kind == "content")
+    needed = len(layout.names) if kind == "table" else min(2, len(layout.names))
 
     def attempt(layout: Layout) -> Rows:
         frame = delimited.read_cells(spark, files.path, layout)
-        rows = Rows(
-            name, frame, layout.names[layout.has_row_numbers :], layout, is_private=conditions is None
-        )
-        looked_for = delimited.conditions(layout, needed) | (conditions(rows) if conditions else {})
+        rows = Rows(name, frame, layout.names[layout.has_row_numbers :], layout, is_private=kind == "table")
+        looked_for = delimited.conditions(layout, needed) | conditions(rows)
         return replace(rows, found=scan(frame, looked_for | {"row": F.lit(True)}))
 
     rows = attempt(layout)
