@@ -12,6 +12,7 @@ from functools import partial, reduce
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.util import hash_array
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from scipy import sparse
@@ -84,8 +85,8 @@ def pack(relations: Mapping[str, DataFrame], hold: Hold, partitions: int | None 
         blocks = tasks * math.ceil(count / MAX_LINKS_PER_BLOCK / tasks)
         tasks = max(tasks, math.ceil(blocks / MAX_BLOCKS_PER_TASK))
     gathered = links.repartition(blocks, "owner" if "owner" in links.columns else "source")
-    if "salt" not in links.columns:
-        gathered = gathered.withColumn("salt", F.xxhash64("source"))
+    if len(relations) == 1:  # handing a column to Python costs more than the shuffle
+        gathered = gathered.drop("relation")
     packed = gathered.mapInArrow(partial(_pack_task, list(relations)), wire.BLOCK_SCHEMA)
     return Packed(hold(packed), count, tasks, hold)
 
@@ -109,14 +110,19 @@ def _pack_task(relations: list[str], batches: wire.Batches) -> Iterator[pa.Recor
 def _pack_block(relations: list[str], links: pa.Table) -> Block:
     rows, ids = _encode(links["source"])
     weights = links["weight"].to_numpy()
-    salts = np.full(len(ids), np.iinfo(np.int64).max)
-    np.minimum.at(salts, rows, links["salt"].to_numpy())
+    if "salt" in links.column_names:
+        salts = np.full(len(ids), np.iinfo(np.int64).max)
+        np.minimum.at(salts, rows, links["salt"].to_numpy())
+    else:
+        salts = hash_array(ids.to_numpy(zero_copy_only=False), categorize=False)
     owners = np.arange(len(ids))
     if "owner" in links.column_names:
         owners[rows] = _encode(links["owner"])[0]
     matrices, names = {}, {}
     for number, relation in enumerate(relations):
-        mine = (links["relation"].to_numpy() == number) & (weights > 0)
+        mine = weights > 0
+        if len(relations) > 1:
+            mine &= links["relation"].to_numpy() == number
         columns, names[relation] = _encode(links["target"] if mine.all() else links["target"].filter(mine))
         matrix = sparse.csr_matrix((weights[mine], (rows[mine], columns)), (len(ids), len(names[relation])))
         matrix.data = matrix.data.clip(1 / MAX_WEIGHT, MAX_WEIGHT).astype(np.float32)

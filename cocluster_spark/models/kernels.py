@@ -27,12 +27,14 @@ def plsa_pass(
 
     With w = a(s,p) / sum_z P(z|s) P(p|z), the posterior weight of z in a cell is w P(z|s) P(p|z).
     The last step adds w P(z|s) to `page_sums`; the caller multiplies by P(p|z) once for all sessions.
+    Both arrays may be wider than K, with zeros, to fill the vector units.
     Returns the sum of a(s,p) log P(p|s) as that step found it.
     """
-    k = p_page_given_factor.shape[1]
-    gradient = np.empty(k, np.float32)
-    theta = np.empty(k, np.float32)
+    k, width = mixtures.shape[1], p_page_given_factor.shape[1]
+    gradient = np.empty(width, np.float32)
+    theta = np.zeros(width, np.float32)
     likelihood = 0.0
+    pending = 1.0  # most weights are 1, and one logarithm serves many such cells
     for session in range(len(indptr) - 1):
         first, last = np.uint64(indptr[session]), np.uint64(indptr[session + 1])
         for z in range(k):
@@ -43,14 +45,18 @@ def plsa_pass(
             for cell in range(first, last):
                 page = np.uint64(indices[cell])
                 p_page = TINY
-                for z in range(k):
+                for z in range(width):
                     p_page += theta[z] * p_page_given_factor[page, z]
                 w = weights[cell] / p_page
-                for z in range(k):
+                for z in range(width):
                     gradient[z] += w * p_page_given_factor[page, z]
                 if counting:
-                    likelihood += weights[cell] * np.log(p_page)
-                    for z in range(k):
+                    if weights[cell] == 1 and pending > 1e-250:
+                        pending *= p_page
+                    else:
+                        likelihood += weights[cell] * np.log(p_page) + np.log(pending)
+                        pending = 1.0
+                    for z in range(width):
                         page_sums[page, z] += w * theta[z]
             total = TINY
             for z in range(k):
@@ -60,7 +66,7 @@ def plsa_pass(
                 theta[z] = max(theta[z] / total, np.float32(1e-12))  # denormal numbers are slow
         for z in range(k):
             mixtures[session, z] = theta[z]
-    return likelihood
+    return likelihood + np.log(pending)
 
 
 @kernel

@@ -5,7 +5,7 @@ them, and `maximise` turns the sums into the next model.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -68,9 +68,9 @@ class Plsa:
     def expect(self, block: Block, mixtures: np.ndarray | None = None) -> Sums:
         """Counts, log-likelihood and total weight. Given `mixtures`, start from them and update them."""
         p_page = self.page_probabilities()
-        page_sums = np.zeros(p_page.shape)
+        page_sums = np.zeros(self._padded.shape)
         mixtures, likelihood = self._pass(block[self.relation], mixtures, page_sums)
-        page_sums *= p_page
+        page_sums = page_sums[:, : p_page.shape[1]] * p_page
         return (
             page_sums,
             mixtures.sum(0, np.float64),
@@ -82,6 +82,11 @@ class Plsa:
         matrix = block[self.relation]
         return _placement(matrix, self._pass(matrix, None, NO_SUMS)[0])
 
+    @cached_property
+    def _padded(self) -> np.ndarray:
+        p_page = self.page_probabilities()
+        return np.pad(p_page, ((0, 0), (0, -p_page.shape[1] % 8)))
+
     def even_mixtures(self, sessions: int) -> np.ndarray:
         k = self.page_probabilities().shape[1]
         return np.full((sessions, k), 1 / k, np.float32)
@@ -91,8 +96,9 @@ class Plsa:
     ) -> tuple[np.ndarray, float]:
         mixtures = self.even_mixtures(matrix.shape[0]) if mixtures is None else mixtures
         csr = matrix.indptr, matrix.indices, matrix.data
-        p_page = self.page_probabilities()
-        return mixtures, kernels.plsa_pass(*csr, p_page, self.steps, self.mixture_prior, mixtures, page_sums)
+        return mixtures, kernels.plsa_pass(
+            *csr, self._padded, self.steps, self.mixture_prior, mixtures, page_sums
+        )
 
 
 @dataclass(frozen=True, eq=False)
