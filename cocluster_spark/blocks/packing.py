@@ -22,6 +22,7 @@ from cocluster_spark.blocks.block import Block, Kernel, Sums, count_owners, scra
 from cocluster_spark.blocks.spark import Hold, SparkBlocks, emit
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import parallelism, to_arrow
+from cocluster_spark.worker import task
 
 MIN_LINKS_PER_BLOCK = 100_000
 MAX_LINKS_PER_BLOCK = 2_500_000  # bounds a Python worker's memory while it packs
@@ -102,6 +103,7 @@ def _links(frame: DataFrame, number: int) -> DataFrame:
     )
 
 
+@task
 def _pack_task(relations: list[str], batches: wire.Batches) -> Iterator[pa.RecordBatch]:
     if received := [batch for batch in batches if batch.num_rows]:
         yield wire.encode(_pack_block(relations, pa.Table.from_batches(received)))
@@ -147,6 +149,7 @@ def _count_columns(relation: str, min_row_length: int, block: Block) -> dict[str
     }
 
 
+@task
 def _index_task(
     vocabularies: dict[str, pa.Array], prepare: Callable[[Block], Block] | None, batches: wire.Batches
 ) -> Iterator[pa.RecordBatch]:

@@ -14,6 +14,7 @@ from cocluster_spark.blocks.block import Block, Blocks, Kernel, Size, Sums, add,
 from cocluster_spark.blocks.local import LocalBlocks, in_sample
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_arrow
+from cocluster_spark.worker import task
 
 # Keeps a DataFrame ready for many reads (store.scratch.Scratch.hold).
 Hold = Callable[[DataFrame], DataFrame]
@@ -82,16 +83,19 @@ def _count(relations: list[str], block: Block) -> Sums:
     return len(block), *(block[name].nnz for name in relations)
 
 
+@task
 def _sum_task(kernel: Kernel, batches: wire.Batches) -> Iterator[pa.RecordBatch]:
     total: Sums | None = reduce(add, map(kernel, wire.decode(batches)), None)
     yield from wire.slice_sums(total or ())
 
 
+@task
 def _sample_task(share: float, seed: int, batches: wire.Batches) -> Iterator[pa.RecordBatch]:
     for block in wire.decode(batches):
         yield wire.encode(block.take(in_sample(block, share, seed)))
 
 
+@task
 def _emit_task(
     kernel: Callable[[Block], dict[str, object]], schema: pa.Schema, batches: wire.Batches
 ) -> Iterator[pa.RecordBatch]:

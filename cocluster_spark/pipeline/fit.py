@@ -21,6 +21,7 @@ from cocluster_spark.models.fitted import Fitted, Metric
 from cocluster_spark.pipeline import matrix
 from cocluster_spark.pipeline.lineage import Row, follow, previous_run
 from cocluster_spark.pipeline.problem import Inputs, Problem
+from cocluster_spark.pipeline.profile import profile
 from cocluster_spark.pipeline.results import Results
 from cocluster_spark.pipeline.run import Run
 from cocluster_spark.pipeline.saved import Saved
@@ -29,7 +30,15 @@ from cocluster_spark.progress import stage
 from cocluster_spark.sources import Source, read_content, read_labels, read_relation
 from cocluster_spark.store import run_tables as tables
 from cocluster_spark.store.delta import Store
-from cocluster_spark.store.runs import RunRecord, finish_run, list_runs, new_run_id, pick_run, write_results
+from cocluster_spark.store.runs import (
+    RunRecord,
+    finish_run,
+    list_runs,
+    new_run_id,
+    pick_run,
+    without_credentials,
+    write_results,
+)
 from cocluster_spark.store.scratch import Scratch
 from cocluster_spark.store.table import Table
 
@@ -85,6 +94,9 @@ def fit(
                 if row["stability"] is not None
             ]
 
+        with stage("Counting for the report", seconds):
+            profiled = profile(inputs, span, blocks, results)
+
         run_id = new_run_id(started_at)
         with stage("Writing the tables", seconds):
             saved = Saved(fitted.model, pages, blocks.size.columns, lineage.ids, usage.sizes, usage.seen)
@@ -94,6 +106,7 @@ def fit(
                 tables.CLUSTER_LINKS: results.cluster_links(),
                 tables.METRICS: (metric._asdict() for metric in metrics),
                 **({tables.CHANGES: lineage.changes(coclusters)} if previous else {}),
+                **({tables.PROFILES: profiled} if profiled else {}),
             }
             small = {table: pa.Table.from_pylist(list(each), table.schema) for table, each in rows.items()}
             write_results(
@@ -135,7 +148,7 @@ def fit(
         raise GateError(
             f"Run {run_id} is stored as failed: {record.failed_gate}. Try more data or a smaller K."
         )
-    return Run(store, record, small)
+    return Run(store, record, {tables.PROFILES: tables.PROFILES.schema.empty_table(), **small}, saved)
 
 
 def _read_inputs(
@@ -155,9 +168,9 @@ def _read_inputs(
         settings,
         scratch.hold,
         None if relations else LogWindow.open(store, settings.since, settings.until),
-        {_types(name): read_relation(spark, source) for name, source in relations.items()},
-        {name: read_content(spark, source) for name, source in content.items()},
-        {name: read_labels(spark, source) for name, source in labels.items()},
+        {_types(name): read_relation(spark, source, _types(name)) for name, source in relations.items()},
+        {name: read_content(spark, source, [name]) for name, source in content.items()},
+        {name: read_labels(spark, source, [name]) for name, source in labels.items()},
     )
 
 
@@ -241,6 +254,4 @@ def _failed_gate(diagnosis: Diagnosis, settings: FitSettings) -> str | None:
 
 def _describe(source: Any) -> str:
     """A source for the `runs` row, without any credentials in its URI."""
-    return (
-        "DataFrame" if hasattr(source, "sparkSession") else re.sub(r"(?<=//)[^/@]*:[^/@]*@", "", str(source))
-    )
+    return "DataFrame" if hasattr(source, "sparkSession") else without_credentials(str(source))
