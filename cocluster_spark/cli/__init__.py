@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cocluster_spark.cli import assign, fit, generate, ingest
+from cocluster_spark.cli import assign, fit, generate, ingest, report
 from cocluster_spark.errors import CoclusterError
 from cocluster_spark.progress import log
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.add_typer(ingest.commands)
 app.add_typer(fit.commands)
 app.add_typer(assign.commands)
+app.add_typer(report.commands)
 app.add_typer(generate.commands)
 
 

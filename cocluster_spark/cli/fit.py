@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from cocluster_spark.cli.overview import print_run, run_as_json
+from cocluster_spark.cli.report import Goals
 from cocluster_spark.cli.shared import Config, Json, Out, Since, Until, Verbose, print_json, start_spark
 from cocluster_spark.config import load_settings
 from cocluster_spark.errors import InputError
@@ -57,6 +58,7 @@ def fit(
     min_pages: Annotated[int | None, typer.Option(help="Pages that a session needs. [default: 2]")] = None,
     start_from: Annotated[str | None, typer.Option(metavar="ID|latest", help="Start from this run.")] = None,
     min_stability: Annotated[float | None, typer.Option(help="Fail a run that is less stable.")] = None,
+    goals: Goals = None,
     config: Config = None,
     as_json: Json = False,
     verbose: Verbose = False,
@@ -77,6 +79,7 @@ def fit(
         min_pages=min_pages,
         start_from=start_from,
         min_stability=min_stability,
+        goals=goals or None,
         **k_settings(k),
     )
     sources = {

@@ -8,6 +8,7 @@ from rich import box
 from rich.table import Table
 
 from cocluster_spark.cli.shared import console
+from cocluster_spark.report.words import plural
 
 if TYPE_CHECKING:
     from cocluster_spark.pipeline.run import Run
@@ -23,7 +24,7 @@ def print_run(run: "Run") -> None:
     from cocluster_spark.evaluation.diagnostics import VERDICTS
 
     record, scores, out = run.record, run.scores(), console()
-    rows, columns = _plural(record.row_type), _plural(record.column_type)
+    rows, columns = plural(record.row_type), plural(record.column_type)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("Id", justify="right")
     table.add_column("Co-cluster", overflow="fold")
@@ -64,7 +65,3 @@ def print_run(run: "Run") -> None:
 def printable(text: str) -> str:
     """Without the control characters by which a URL could drive the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", text)
-
-
-def _plural(noun: str) -> str:
-    return re.sub(r"(?<=[^aeiou])y$", "ie", noun).removesuffix("s") + "s"

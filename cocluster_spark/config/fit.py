@@ -6,6 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from cocluster_spark.config.base import Window
 from cocluster_spark.config.cocs import CocsSettings
+from cocluster_spark.config.ingest import Names
 from cocluster_spark.config.recom import RecomSettings
 
 MAX_K = 1000
@@ -35,6 +36,8 @@ class FitSettings(Window):
     # A run id, or "latest".
     start_from: str | None = None
     keep_ids: bool = True
+    # The report says how often each co-cluster reaches these pages.
+    goals: Names = ()
     cocs: CocsSettings = CocsSettings()
     recom: RecomSettings = RecomSettings()
 

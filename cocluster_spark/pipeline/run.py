@@ -1,6 +1,7 @@
 """A finished run, as the Python API returns it."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, Self
 
 import pyarrow as pa
@@ -8,6 +9,9 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_arrow
+from cocluster_spark.pipeline.report import make_report
+from cocluster_spark.pipeline.saved import Saved
+from cocluster_spark.report.document import Report
 from cocluster_spark.store import run_tables as tables
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.runs import RunRecord, list_runs, pick_run, read_results
@@ -19,11 +23,18 @@ MAX_NAME_LENGTH = 200
 class Run:
     """Each table is a DataFrame of this run's rows. `record` is its row of `runs`."""
 
-    def __init__(self, store: Store, record: RunRecord, known: dict[Table, pa.Table] | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        record: RunRecord,
+        known: dict[Table, pa.Table] | None = None,
+        saved: Saved | None = None,
+    ) -> None:
         self.store = store
         self.record = record
         self.run_id = record.run_id
         self._known = dict(known or {})
+        self._saved = saved
 
     @classmethod
     def load(cls, spark: SparkSession, dest: str | os.PathLike[str], run_id: str | None = None) -> Self:
@@ -65,6 +76,11 @@ class Run:
             self._known[table] = table.schema.empty_table() if absent else to_arrow(self.table(table))
         return [row | {"run_id": self.run_id} for row in self._known[table].to_pylist()]
 
+    def saved(self) -> Saved:
+        """The fitted model, read once."""
+        self._saved = self._saved or Saved.read(self.store, self.run_id)
+        return self._saved
+
     def overview(self) -> list[dict[str, Any]]:
         """The rows of `coclusters`, the largest first."""
         return sorted(self.rows(tables.COCLUSTERS), key=lambda row: (-row["sessions"], row["cocluster"]))
@@ -93,6 +109,13 @@ class Run:
         where = f"run_id = '{self.run_id}' AND cocluster = {row['cocluster']}"
         self.store.replace(tables.COCLUSTERS, self.store.frame(tables.COCLUSTERS, [row]), where)
         del self._known[tables.COCLUSTERS]
+
+    def report(self, goals: str | Sequence[str] | None = None) -> Report:
+        """The findings, tables and charts of the HTML report. `goals` name pages, in place of the fit's."""
+        return make_report(self, goals)
+
+    def _repr_html_(self) -> str:
+        return self.report().summary()
 
     def __repr__(self) -> str:
         record = self.record

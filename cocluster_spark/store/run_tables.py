@@ -121,6 +121,21 @@ CHANGES = run_table(
     pages_lost=pa.list_(TEXT),
 )
 
+# Aggregates for the report. docs/report.md says what the columns mean for each aspect.
+PROFILES = run_table(
+    "profiles",
+    aspect=TEXT,
+    cocluster=INT,
+    rank=INT,
+    item=TEXT,
+    detail=TEXT,
+    count=LONG,
+    site_count=LONG,
+    views=DOUBLE,
+    steps=LONG,
+    score=DOUBLE,
+)
+
 ASSIGNMENTS = Table(
     "assignments",
     pa.schema(
@@ -143,4 +158,4 @@ ASSIGNMENTS = Table(
 )
 
 # The tables whose rows count only once their run has a row in RUNS.
-RESULT_TABLES = (COCLUSTERS, COCLUSTER_PAGES, MEMBERSHIPS, CLUSTER_LINKS, METRICS, MODELS, CHANGES)
+RESULT_TABLES = (COCLUSTERS, COCLUSTER_PAGES, MEMBERSHIPS, CLUSTER_LINKS, METRICS, MODELS, CHANGES, PROFILES)

@@ -1,6 +1,7 @@
 """Finished runs. A run exists from the moment its `runs` row does, and every reader starts there."""
 
 import json
+import re
 import secrets
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -55,6 +56,10 @@ class RunRecord:
 
 def new_run_id(now: datetime) -> str:
     return f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+def without_credentials(location: str) -> str:
+    return re.sub(r"(?<=//)[^/@]*:[^/@]*@", "", location)
 
 
 def list_runs(store: Store) -> list[RunRecord]:
