@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cocluster_spark.cli import assign, fit, generate, ingest, report
+from cocluster_spark.cli import assign, fit, generate, ingest, report, run
 from cocluster_spark.errors import CoclusterError
 from cocluster_spark.progress import log
 
@@ -16,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(run.commands)
 app.add_typer(ingest.commands)
 app.add_typer(fit.commands)
 app.add_typer(assign.commands)

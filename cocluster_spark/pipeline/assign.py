@@ -1,38 +1,18 @@
-"""`assign`: place sessions in an existing run's co-clusters, without a refit."""
+"""`assign`: keep `assignments` at one row for each current session."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import partial
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from scipy import sparse
 
-from cocluster_spark.blocks.block import Block, pattern
-from cocluster_spark.blocks.packing import pack
 from cocluster_spark.config.base import Window
 from cocluster_spark.errors import InputError
-from cocluster_spark.frames import to_frame
-from cocluster_spark.models.fitted import RowModel
+from cocluster_spark.pipeline.placing import NO_KNOWN_PAGE, place
 from cocluster_spark.pipeline.run import Run
-from cocluster_spark.pipeline.saved import Saved
 from cocluster_spark.pipeline.window import LogWindow
 from cocluster_spark.progress import stage
 from cocluster_spark.store.run_tables import ASSIGNMENTS
-
-PLACED = pa.schema(
-    {
-        "id": pa.string(),
-        "cocluster": pa.int32(),
-        "label": pa.string(),
-        "score": pa.float64(),
-        "evidence_pages": pa.int32(),
-    }
-)
-NO_KNOWN_PAGE = "no_known_page"
 
 
 @dataclass(frozen=True)
@@ -42,41 +22,6 @@ class Assigned:
     run_id: str
     days: list[date]
     sessions: dict[str, int]
-
-
-def place(run: Run, links: DataFrame) -> DataFrame:
-    """One row for each source of a relation: id, cocluster, label, score, evidence_pages and reason."""
-    if links.isEmpty():
-        placed = to_frame(run.store.spark, PLACED.empty_table())
-    else:
-        saved, relation = Saved.read(run.store, run.run_id), run.record.column_type
-        labels = {row["cocluster"]: row["label"] for row in run.overview()}
-        binary = run.record.settings["weight"] == "binary"
-        packed = pack({relation: links}, hold=lambda frame: frame)  # each block is read once
-        blocks = packed.index({relation: saved.pages}, partial(_as_fitted, relation, saved.widths, binary))
-        in_order = pa.array([labels[cocluster] for cocluster in saved.coclusters], pa.string())
-        placed = blocks.emit(partial(_place, relation, saved.model, saved.coclusters, in_order), PLACED)
-    return placed.withColumn("reason", F.when(F.col("cocluster").isNull(), NO_KNOWN_PAGE))
-
-
-def _as_fitted(relation: str, widths: dict[str, int], binary: bool, block: Block) -> Block:
-    empty = {name: sparse.csr_matrix((len(block), width), dtype=np.float32) for name, width in widths.items()}
-    return replace(
-        block, relations=empty | {relation: pattern(block[relation]) if binary else block[relation]}
-    )
-
-
-def _place(relation: str, model: RowModel, ids: np.ndarray, labels: pa.Array, block: Block) -> dict[str, Any]:
-    scores, evidence = model.place(block).scores, block[relation].getnnz(axis=1)
-    unplaced = ~scores.any(axis=1) | (evidence == 0)
-    best = pa.array(scores.argmax(axis=1), mask=unplaced)
-    return {
-        "id": block.ids,
-        "cocluster": pa.array(ids).take(best),
-        "label": labels.take(best),
-        "score": pa.array(scores.max(axis=1).astype(np.float64), mask=unplaced),
-        "evidence_pages": evidence,
-    }
 
 
 def assign(run: Run, window: Window) -> Assigned:

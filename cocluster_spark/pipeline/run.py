@@ -9,9 +9,11 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_arrow
+from cocluster_spark.pipeline.placing import place
 from cocluster_spark.pipeline.report import make_report
 from cocluster_spark.pipeline.saved import Saved
 from cocluster_spark.report.document import Report
+from cocluster_spark.sources import Source, read_relation
 from cocluster_spark.store import run_tables as tables
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.runs import RunRecord, list_runs, pick_run, read_results
@@ -93,6 +95,14 @@ class Run:
             for row in rows
             if row["cocluster"] is None and row["iteration"] is None
         }
+
+    def assign(self, sessions: Source) -> DataFrame:
+        """Place the sessions of any table of (id, page, optional weight). Nothing is stored.
+
+        Each id gets a row: id, cocluster, label, score, evidence_pages and, if it has no place, a reason.
+        """
+        types = self.record.row_type, self.record.column_type
+        return place(self, read_relation(self.store.spark, sessions, types))
 
     def name(self, cocluster: int, name: str) -> None:
         """Label a co-cluster in your own words, which later runs keep while it persists. "" undoes that."""
