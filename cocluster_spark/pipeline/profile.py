@@ -1,30 +1,36 @@
 """The aggregates that a run's report needs beyond its other tables. docs/report.md lists the aspects."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from cocluster_spark.blocks.block import Block, Blocks, Sums, pattern
+from cocluster_spark.models.fitted import RowModel
 from cocluster_spark.pipeline.lineage import Row
 from cocluster_spark.pipeline.problem import Inputs
 from cocluster_spark.pipeline.profile_logs import profile_logs
 from cocluster_spark.pipeline.results import Results
 from cocluster_spark.pipeline.window import Span
+from cocluster_spark.report.goals import GATHERS, goal_pages
 
 GROUP_PAGES = 5
 RANKED_PAGES = 20
 # Link candidates are pairs of the most visited pages that are seen together often and well above chance,
 # with few direct steps between them.
 PAIRED_PAGES = 400
-MIN_TOGETHER, MIN_LIFT, MAX_STEP_SHARE = 10, 2.0, 0.2
-CANDIDATES, CANDIDATES_PER_PAGE = 20, 3
+MIN_TOGETHER, MIN_LIFT, MAX_STEP_SHARE = 20, 2.0, 0.1
+# A page that is hardly ever seen without the other is a stage of one flow, such as a checkout.
+MAX_OVERLAP = 0.8
+CANDIDATES, CANDIDATES_PER_PAGE = 12, 2
 
 
 def profile(inputs: Inputs, span: Span, blocks: Blocks, results: Results) -> list[Row]:
-    """Rows of `profiles`. COCS and spectral runs on a relation have none, and pay nothing."""
+    """Rows of `profiles`. A relation under COCS or spectral needs none, unless a goal is regrouped."""
     rows = [*_page_groups(results), *_hubs_and_authorities(inputs, blocks, results)]
+    if inputs.settings.method == "cocs":  # the other methods name no next best cluster
+        rows += _regrouped_goals(blocks, results, inputs.settings.goals)
     if inputs.logs:
         common = np.argsort(-results.degrees, kind="stable")[:PAIRED_PAGES]
         names = results.pages.take(common).to_pylist()
@@ -73,6 +79,31 @@ def _hubs_and_authorities(inputs: Inputs, blocks: Blocks, results: Results) -> I
             }
 
 
+def _regrouped_goals(blocks: Blocks, results: Results, goals: Sequence[str]) -> Iterator[Row]:
+    """A co-cluster that gathers a goal takes the successes from all others. Count them as if it were not there."""
+    usage, relation = results.usage, results.problem.column_type
+    for page in goal_pages(results.pages, goals):
+        gathers = results.core[page] & (usage.seen[page] >= GATHERS * usage.sizes)
+        if gathers.any() and not gathers.all():
+            reached, sizes = blocks.sum(
+                partial(_count_without, relation, results.fitted.model, gathers, page)
+            )
+            for cluster in np.flatnonzero(sizes):
+                yield {
+                    "aspect": "regrouped_goal",
+                    "cocluster": results.lineage.ids[cluster],
+                    "item": results.pages[page].as_py(),
+                    "count": int(reached[cluster]),
+                    "site_count": int(sizes[cluster]),
+                }
+
+
+def _count_without(relation: str, model: RowModel, dropped: np.ndarray, page: int, block: Block) -> Sums:
+    scores = model.place(block).scores * ~dropped
+    best, placed, reached = scores.argmax(axis=1), scores.any(axis=1), block[relation][:, page].getnnz(axis=1)
+    return np.bincount(best, placed * reached, len(dropped)), np.bincount(best, placed, len(dropped))
+
+
 def _count_views(relation: str, block: Block) -> Sums:
     matrix = block[relation]
     return (np.bincount(matrix.indices, matrix.data, matrix.shape[1]),)
@@ -88,7 +119,9 @@ def _link_candidates(
 ) -> Iterator[Row]:
     """together: (pages, pages) rows that saw both. The pairs furthest above chance come first."""
     expected = np.outer(together.diagonal(), together.diagonal()) / total
-    first, second = np.nonzero(np.triu((together >= MIN_TOGETHER) & (together >= MIN_LIFT * expected), 1))
+    rarer = np.minimum.outer(together.diagonal(), together.diagonal())
+    often = (together >= MIN_TOGETHER) & (together >= MIN_LIFT * expected) & (together <= MAX_OVERLAP * rarer)
+    first, second = np.nonzero(np.triu(often, 1))
     order = np.argsort((expected - together)[first, second], kind="stable")
     listed: Counter[int] = Counter()
     for pair in zip(first[order], second[order], strict=True):

@@ -14,7 +14,7 @@ from cocluster_spark.report.table import Table
 LEFT, RIGHT, TOP, BOTTOM = 56, 426, 14, 158
 MAX_DOTS = 40
 # Observed over expected, from which a heatmap cell takes each darker shade.
-SHADES = (0.5, 1.25, 2, 4, 8)
+SHADES = (0.8, 1.3, 2, 4, 8)
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +44,7 @@ class Heatmap(Chart):
 
     def __html__(self) -> Markup:
         lifts = {(row["cocluster"], row["page_group"]): row["lift"] for row in self.table.rows}
-        cells = {key: (lift, sum(lift >= edge for edge in SHADES)) for key, lift in lifts.items()}
+        cells = {key: (lift, sum(round(lift, 1) >= edge for edge in SHADES)) for key, lift in lifts.items()}
         return render("heatmap.html", chart=self, cells=cells, shades=SHADES, link=cocluster_link)
 
 

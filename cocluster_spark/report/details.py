@@ -16,7 +16,7 @@ STATUSES = {str(status.value): f"{status.value} {status.phrase}" for status in H
 PERIOD_FORMATS = {"hour": "%Y-%m-%d %H:00", "day": "%Y-%m-%d", "week": "%Y-%m-%d"}
 # In a period with fewer sessions a share is mostly noise.
 MIN_PERIOD_SESSIONS = 20
-AGAINST_SITE = Column("share", "Here, and overall", "bar", against="site_share")
+AGAINST_SITE = Column("share", "Share vs overall", "bar", against="site_share")
 
 
 def pages(data: RunData) -> Table:
@@ -39,8 +39,7 @@ def pages(data: RunData) -> Table:
         AGAINST_SITE,
         Column("lift", "Ratio", "ratio"),
     ]
-    note = f"The share of its {data.rows_noun} that have each, over the same share in all co-clusters."
-    return Table("pages", f"Its {data.pages_noun}", columns, rows, note)
+    return Table("pages", f"{data.pages_noun.capitalize()} that set it apart", columns, rows)
 
 
 def journeys(data: RunData) -> list[Table]:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -16,7 +17,7 @@ from cocluster_spark.report.words import count, percent, ratio, share_of
 MAX_FINDINGS, MAX_GOALS = 6, 2
 # Each finding is the best of many comparisons, so two standard errors would often be chance.
 MIN_Z, MIN_RATIO, MIN_COUNT = 3.5, 1.25, 10
-MIN_CROSSOVER = 1.5
+MIN_CROSSOVER, MIN_TOGETHER = 1.5, 50
 
 
 class Rates(NamedTuple):
@@ -100,54 +101,60 @@ def _largest(data: RunData, pages: list[Row]) -> Iterator[Markup]:
 
 def _goals(data: RunData, goals: list[Row]) -> Iterator[Markup]:
     for goal in list(dict.fromkeys(row["goal"] for row in goals))[:MAX_GOALS]:
-        mine = [row for row in goals if row["goal"] == goal]
-        rated = [(_rates(row, "rows", data.sizes[row["cocluster"]], data.total), row) for row in mine]
-        above = [each for each in rated if each[0].z > 0][:1]
-        below = [each for each in rated if each[0].z < 0][-1:]
-        parts = [
-            _say(data, text, row["cocluster"], goal=page_name(goal), **rates.words())
-            for text, found in (
-                ("{who} reaches {goal} in {hits} {rows} ({rate}), against {other} for the rest.", above),
-                ("{who} does so in only {hits} ({rate}).", below if above else []),
-                (
-                    "{who} reaches {goal} in only {hits} {rows} ({rate}), against {other} for the rest.",
-                    [] if above else below,
-                ),
-            )
-            for rates, row in found
-        ]
-        yield Markup(" ").join(parts) or sentence(
-            "{hits} {rows} ({rate}) reach {goal}, and no co-cluster clearly more or less often than the rest.",
-            hits=count(sum(row["rows"] for row in mine)),
-            rows=data.rows_noun,
-            rate=percent(mine[0]["site_share"]),
-            goal=page_name(goal),
+        yield _goal(data, [row for row in goals if row["goal"] == goal])
+
+
+def _goal(data: RunData, rows: list[Row]) -> Markup:
+    """`rows` are one goal's, from the highest rate to the lowest."""
+    goal, reached = page_name(rows[0]["goal"]), sum(row["rows"] for row in rows)
+    counts = {row["cocluster"]: (row["rows"], data.sizes[row["cocluster"]]) for row in rows}
+    regrouped = {
+        r["cocluster"]: (r["regrouped_rows"], r["regrouped_size"]) for r in rows if r["regrouped_size"]
+    }
+    if rows[-1]["gathers_goal"] and not regrouped:
+        rates = Rates.against_rest(*counts[rows[-1]["cocluster"]], reached, data.total)
+        text = "{who} gathers the {rows} that reach {goal}: {hits} of its own do ({rate}), against {other} of the rest."
+        return _say(data, text, rows[-1]["cocluster"], goal=goal, **rates.words())
+    rated = [
+        (Rates.against_rest(*own, reached, data.total), id_) for id_, own in (regrouped or counts).items()
+    ]
+    above, below = [each for each in rated if each[0].z > 0], [each for each in rated if each[0].z < 0]
+    if not above and not below:
+        text = (
+            "{hits} {rows} ({rate}) reach {goal}, and no co-cluster clearly more or less often than the rest."
         )
+        return sentence(
+            text, hits=count(reached), rows=data.rows_noun, rate=percent(reached / data.total), goal=goal
+        )
+    rates, cocluster = above[0] if above else below[-1]
+    text = "{who} reaches {goal} in {only}{hits} {rows} ({rate}{how}), against {other} for the rest."
+    how = " once regrouped" * bool(regrouped)
+    said = _say(data, text, cocluster, goal=goal, only="" if above else "only ", how=how, **rates.words())
+    if above and below:
+        said += _say(data, " {who} does so in only {hits} ({rate}).", below[-1][1], **below[-1][0].words())
+    return said
 
 
 def _trend(data: RunData, shares: list[Row]) -> Iterator[Markup]:
     """The later half of the sessions against the earlier half."""
     totals = {row["period"]: row["site_sessions"] for row in shares}
-    if len(totals) < 2:
+    total = sum(totals.values())
+    before = dict(zip(list(totals)[1:], accumulate(totals.values()), strict=False))
+    if not before:
         return
-    periods, before = sorted(totals), 0
-    for middle, period in enumerate(periods[:-1], 1):
-        before += totals[period]
-        if 2 * (before + totals[periods[middle]] / 2) >= sum(totals.values()):
-            break
+    start = min(before, key=lambda period: abs(2 * before[period] - total))
     late: Counter[int] = Counter()
     for row in shares:
-        late[row["cocluster"]] += row["sessions"] * (row["period"] >= periods[middle])
-    total = sum(totals.values())
+        late[row["cocluster"]] += row["sessions"] * (row["period"] >= start)
     rated = {
-        cocluster: Rates.against_rest(late[cocluster], total - before, sessions, total)
+        cocluster: Rates.against_rest(late[cocluster], total - before[start], sessions, total)
         for cocluster, sessions in data.sessions.items()
     }
     cocluster, rates = max(rated.items(), key=lambda each: abs(each[1].z))
     if rates.z:
-        text = "{who} {verb} to {rate} of sessions from {start} on ({hits} sessions), against {other} before."
+        text = "{who} {verb}: from {start} on it has {hits} sessions ({rate}), against {other} before."
         verb = "grew" if rates.z > 0 else "shrank"
-        yield _say(data, text, cocluster, verb=verb, start=periods[middle], **rates.words())
+        yield _say(data, text, cocluster, verb=verb, start=start, **rates.words())
 
 
 def _changes(data: RunData) -> Iterator[Markup]:
@@ -201,7 +208,7 @@ def _source(data: RunData, sources: list[Row]) -> Iterator[Markup]:
 
 
 def _link(data: RunData, candidates: list[Row]) -> Iterator[Markup]:
-    for row in candidates[:1]:
+    for row in [each for each in candidates if each["together"] >= MIN_TOGETHER][:1]:
         yield sentence(
             "{together} {rows} use both {page} and {other}, {lift} what chance would give, yet {steps} go "
             'straight between them: <a href="#link_candidates">a link could help</a>.',
@@ -217,7 +224,9 @@ def _link(data: RunData, candidates: list[Row]) -> Iterator[Markup]:
 def _most_distinct(data: RunData, pages: list[Row]) -> Iterator[Markup]:
     rated = ((_rates(row, "rows", data.sizes[row["cocluster"]], data.total), row) for row in pages)
     for rates, row in _strongest(rated):
-        text = "{who} has the clearest mark: {page} is in {hits} of its {rows} ({rate}), against {other} of the rest."
+        text = (
+            "{who} stands out most: {hits} of its {rows} ({rate}) have {page}, against {other} of the rest."
+        )
         yield _say(data, text, row["cocluster"], page=page_name(row["page"]), **rates.words())
 
 

@@ -52,7 +52,7 @@ def coclusters(data: RunData) -> Table:
     ]
     note = f"Shares are of the {count(data.total)} {data.rows_noun} in a co-cluster"
     if left_out:
-        note += f"; {percent(left_out / (left_out + data.total))} of all {data.rows_noun} are unassigned"
+        note += f". Of all {data.rows_noun}, {percent(left_out / (left_out + data.total))} gave too little to go on"
     note += "."
     if "stability" in data.scores:
         columns.append(Column("stability", "Stability", "score"))
@@ -139,8 +139,8 @@ def page_index(data: RunData) -> Table:
     columns = [
         Column("page", data.record.column_type.capitalize(), "page"),
         Column("rows", data.rows_noun.capitalize(), "count"),
-        Column("cocluster", "Most of them are in", "count"),
-        Column("share", "Its share of them", "percent"),
+        Column("cocluster", "Top co-cluster", "count"),
+        Column("share", "In that one", "percent"),
     ]
     note = f"Searches all {count(len(rows))} fitted {data.pages_noun}."
     if len(rows) < len(degrees):

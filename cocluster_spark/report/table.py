@@ -51,6 +51,7 @@ class Table:
             name=f"{self.name}-{cocluster}",
             columns=[column for column in self.columns if column.kind != "cocluster"],
             rows=[row for row in self.rows if row["cocluster"] == cocluster],
+            note="",
             footer=0,
         )
 

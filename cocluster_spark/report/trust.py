@@ -36,7 +36,7 @@ def _held_out(data: RunData) -> Iterator[Reading]:
         return
     yield Reading(
         "Held-out fit",
-        f"One {page} was hidden from each of some {rows} that a refit had not seen. The co-clusters put it among "
+        f"As a test, one {page} was hidden in {rows} kept out of a refit. The co-clusters had it among "
         f"their ten best guesses {percent(scores['hit_at_10'])} of the time, against "
         f"{percent(scores['hit_at_10_popularity'])} for the most popular {data.pages_noun}. They were as unsure as "
         f"if choosing among {count(scores['perplexity'])} {data.pages_noun} (the perplexity), against "
@@ -91,8 +91,9 @@ def _choice_of_k(data: RunData) -> Reading:
     text = f"K = {k} predicts held-out {data.rows_noun} best of the {len(tried)} values tried."
     if best != k:
         text = (
-            f"K = {k} has a held-out perplexity of {tried[k]:,.1f}, against {tried[1]:,.1f} with no grouping. "
-            f"K = {best} reaches {tried[best]:,.1f}, too small a gain for the extra co-clusters to read."
+            f"K = {k} lowers the held-out perplexity by {percent(1 - tried[k] / tried[1])}, against no grouping. "
+            f"K = {best} lowers it by {percent(1 - tried[best] / tried[1])}: too little more to be worth the "
+            "extra co-clusters."
         )
     columns = Column("k", "K", "count"), Column("perplexity", "Perplexity", "score")
     table = _table("choice_of_k", "Held-out perplexity by K: lower is better", *columns, tried)
