@@ -5,7 +5,19 @@ from typing import TYPE_CHECKING, Any
 from cocluster_spark.errors import CoclusterError
 
 if TYPE_CHECKING:
-    from cocluster_spark.api import Run, assign, fit, generate, hits, ingest, inspect, kmeans, load_run, run
+    from cocluster_spark.api import (
+        Run,
+        assign,
+        fit,
+        generate,
+        hits,
+        ingest,
+        inspect,
+        kmeans,
+        load_run,
+        prune,
+        run,
+    )
 
 __all__ = [
     "CoclusterError",
@@ -18,6 +30,7 @@ __all__ = [
     "inspect",
     "kmeans",
     "load_run",
+    "prune",
     "run",
 ]
 

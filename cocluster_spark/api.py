@@ -18,13 +18,26 @@ from cocluster_spark.pipeline import assign as assigning
 from cocluster_spark.pipeline import fit as fitting
 from cocluster_spark.pipeline import ingest as ingesting
 from cocluster_spark.pipeline import inspect as inspecting
+from cocluster_spark.pipeline import prune as pruning
 from cocluster_spark.pipeline.run import Run
 from cocluster_spark.pipeline.standalone import hits, kmeans
 from cocluster_spark.pipeline.whole import ingest_fit_report
 from cocluster_spark.sources import Source
 from cocluster_spark.synthetic.site import generate_site as generate
 
-__all__ = ["Run", "assign", "fit", "generate", "hits", "ingest", "inspect", "kmeans", "load_run", "run"]
+__all__ = [
+    "Run",
+    "assign",
+    "fit",
+    "generate",
+    "hits",
+    "ingest",
+    "inspect",
+    "kmeans",
+    "load_run",
+    "prune",
+    "run",
+]
 
 Place = str | os.PathLike[str]
 
@@ -105,6 +118,13 @@ def assign(
 def load_run(spark: SparkSession, out: Place, run_id: str | None = None) -> Run:
     """The run with this id or, by default, the one with the newest data that failed no quality gate."""
     return Run.load(spark, out, run_id)
+
+
+def prune(
+    spark: SparkSession, out: Place, *, key: str | None = None, config: Place | None = None, **settings: Any
+) -> pruning.Pruned:
+    """Remove the leftovers of failed runs and what `keep_runs`, `keep_days` and `visitors` name; then vacuum."""
+    return pruning.prune(spark, out, _load(config).prune.updated(**settings), key=key)
 
 
 def _load(config: Place | None) -> Settings:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cocluster_spark.cli import assign, fit, generate, ingest, report, run
+from cocluster_spark.cli import assign, fit, generate, ingest, report, run, upkeep
 from cocluster_spark.errors import CoclusterError
 from cocluster_spark.progress import log
 
@@ -21,6 +21,7 @@ app.add_typer(ingest.commands)
 app.add_typer(fit.commands)
 app.add_typer(assign.commands)
 app.add_typer(report.commands)
+app.add_typer(upkeep.commands)
 app.add_typer(generate.commands)
 
 

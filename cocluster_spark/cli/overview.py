@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from cocluster_spark.pipeline.run import Run
 
 SHOWN_PAGES = 3
+PAGES_WIDTH = 52
 
 
 def run_as_json(run: "Run") -> dict[str, Any]:
@@ -41,7 +42,7 @@ def print_run(run: "Run") -> None:
             f"{row['share']:.1%}",
             stability,
         ]
-        table.add_row(*map(printable, cells + [", ".join(row["top_pages"][:SHOWN_PAGES])] * wide))
+        table.add_row(*map(printable, cells + [_first(row["top_pages"])] * wide))
     out.print(table)
 
     left_out = ", ".join(
@@ -60,6 +61,12 @@ def print_run(run: "Run") -> None:
         lines.append("The fit stopped at its round limit before it settled.")
     lines.append(f"Run {record.run_id} ({record.method}, K = {record.k}) is in {run.store.location}")
     out.print("\n".join(lines), soft_wrap=True)
+
+
+def _first(pages: list[str]) -> str:
+    """As many as fit on a line, and at least one."""
+    lists = (", ".join(pages[:count]) for count in range(SHOWN_PAGES, 1, -1))
+    return next((text for text in lists if len(text) <= PAGES_WIDTH), "".join(pages[:1]))
 
 
 def printable(text: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from cocluster_spark.config.base import Section
 from cocluster_spark.config.fit import FitSettings
 from cocluster_spark.config.ingest import IngestSettings
+from cocluster_spark.config.prune import PruneSettings
 from cocluster_spark.errors import InputError
 
 
@@ -14,6 +15,7 @@ class Settings(Section):
 
     ingest: IngestSettings = IngestSettings()
     fit: FitSettings = FitSettings()
+    prune: PruneSettings = PruneSettings()
     # For the local session that the command line starts. A platform's session is never reconfigured.
     spark: dict[str, str | int | bool] = {}  # noqa: RUF012 (pydantic copies defaults)
 

@@ -5,12 +5,23 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from cocluster_spark.errors import InputError
 
-# A date or time; without an offset it is UTC.
-Time = Annotated[datetime, AfterValidator(lambda t: t.astimezone(UTC) if t.tzinfo else t.replace(tzinfo=UTC))]
+
+def _as_utc(value: Any) -> datetime:
+    """Only ISO 8601, so that neither 03/04/2025 nor a bare number is guessed at. Without an offset it is UTC."""
+    try:
+        time = datetime.fromisoformat(str(value).strip())
+    except ValueError:
+        raise ValueError(
+            f"{value!r} is not a date. Write it as 2025-03-31 or 2025-03-31T09:00+02:00"
+        ) from None
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+Time = Annotated[datetime, BeforeValidator(_as_utc)]
 
 
 class Section(BaseModel):
@@ -31,6 +42,9 @@ class Section(BaseModel):
             if key not in known:
                 nearest = difflib.get_close_matches(key, known, n=1)
                 advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Known here: {', '.join(known)}."
+                for name, field in cls.model_fields.items():
+                    if isinstance(field.default, Section) and key in type(field.default).model_fields:
+                        advice = f"It belongs under [{name}]."
                 raise ValueError(f"unknown setting {key!r}. {advice}")
         return spelled
 

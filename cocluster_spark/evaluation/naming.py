@@ -9,36 +9,50 @@ MOST = 0.7
 MAX_NAMES = 3
 MAX_LENGTH = 60
 
+# Each page as its steps, with its weight.
+Paths = list[tuple[list[str], float]]
+
 
 def label_pages(pages: Sequence[str], weights: Sequence[float]) -> str:
     """The deepest folder that holds most of the weight, with its heaviest parts: `/docs: api, install`."""
     if not pages:
         return "(empty)"
-    paths = [(_steps(page), weight) for page, weight in zip(pages, weights, strict=True)]
-    enough, folder = MOST * sum(weights), ""
-    while True:
-        parts: Counter[str] = Counter()
-        for steps, weight in paths:
-            parts[steps[0] if steps else ""] += weight  # type: ignore[assignment]
-        heaviest, weight = parts.most_common(1)[0]
-        if not heaviest or weight < enough:
-            break
-        folder += heaviest
-        paths = [(steps[1:], weight) for steps, weight in paths if steps[:1] == [heaviest]]
-
+    folder, paths = _descend([(_steps(page), weight) for page, weight in zip(pages, weights, strict=True)])
+    missing = MOST * _weight(paths)
     names: list[str] = []
-    for part, weight in parts.most_common(MAX_NAMES):
-        inside = [steps for steps, _ in paths if steps[:1] == [part]]
-        name = "".join(inside[0]) if len(inside) == 1 else part
+    for step, inside in _parts(paths)[:MAX_NAMES]:
+        name = step + _descend(inside)[0]
         name = name.lstrip("/?") if folder else name
         if names and len(folder + ", ".join([*names, name])) > MAX_LENGTH:
             break
         names += [name] if name else []
-        enough -= weight
-        if enough <= 0:
+        missing -= _weight(inside)
+        if missing <= 0:
             break
     label = ": ".join(filter(None, [folder, ", ".join(names)])) or "(unnamed)"
     return label if len(label) <= 2 * MAX_LENGTH else label[: 2 * MAX_LENGTH - 1] + "…"
+
+
+def _descend(paths: Paths) -> tuple[str, Paths]:
+    """The longest start that most of the weight shares, and what follows it."""
+    folder, enough = "", MOST * _weight(paths)
+    while True:
+        step, inside = _parts(paths)[0]
+        if not step or _weight(inside) < enough:
+            return folder, paths
+        folder, paths = folder + step, inside
+
+
+def _parts(paths: Paths) -> list[tuple[str, Paths]]:
+    """Each first step with what follows it, the heaviest first. A path that ends here has the step ""."""
+    parts: dict[str, Paths] = {}
+    for steps, weight in paths:
+        parts.setdefault(steps[0] if steps else "", []).append((steps[1:], weight))
+    return sorted(parts.items(), key=lambda part: -_weight(part[1]))
+
+
+def _weight(paths: Paths) -> float:
+    return sum(weight for _, weight in paths)
 
 
 def _steps(page: str) -> list[str]:

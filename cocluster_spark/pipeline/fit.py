@@ -30,6 +30,7 @@ from cocluster_spark.progress import stage
 from cocluster_spark.sources import Source, read_content, read_labels, read_relation
 from cocluster_spark.store import run_tables as tables
 from cocluster_spark.store.delta import Store
+from cocluster_spark.store.destination import ALL_TABLES, refuse_unusable, refuse_unwritable
 from cocluster_spark.store.runs import (
     RunRecord,
     finish_run,
@@ -62,6 +63,8 @@ def fit(
     seconds: dict[str, float] = {}
     store = Store(spark, dest)
     history = list_runs(store)
+    refuse_unusable(store, () if history else ALL_TABLES)
+    refuse_unwritable(store)
     start = pick_run(store, history, settings.start_from) if settings.start_from else None
     with Scratch(store) as scratch:
         with stage("Packing the matrix", seconds):
@@ -78,9 +81,7 @@ def fit(
             mu = settings.mu if fitted.paired else None
             usage = count_usage(blocks, column_type, fitted.model, fitted.sides[column_type].scores, mu)
             kind = settings.method, problem.row_type, column_type
-            family = [
-                r for r in history if settings.keep_ids and (r.method, r.row_type, r.column_type) == kind
-            ]
+            family = [r for r in history if settings.keep_ids and r.family == kind]
             previous = start if start in family else previous_run(family, span.end)
             lineage = follow(
                 store, previous, max((r.next_cocluster for r in family), default=0), pages, usage
@@ -97,7 +98,7 @@ def fit(
         with stage("Counting for the report", seconds):
             profiled = profile(inputs, span, blocks, results)
 
-        run_id = new_run_id(started_at)
+        run_id = new_run_id()
         with stage("Writing the tables", seconds):
             saved = Saved(fitted.model, pages, blocks.size.columns, lineage.ids, usage.sizes, usage.seen)
             rows: dict[Table, Iterable[Row]] = {

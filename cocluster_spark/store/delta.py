@@ -2,6 +2,7 @@
 
 import os
 import re
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -92,6 +93,36 @@ class Store:
 
     def delete(self, table: Table, where: str) -> None:
         self.spark.sql(f"DELETE FROM {self.sql_name(table)} WHERE {where}").collect()
+
+    def delete_matching(self, table: Table, keys: DataFrame) -> int:
+        """Delete the rows that equal one of `keys` in all its columns, and count the keys."""
+        if count := keys.count():
+            view = f"cocluster_{uuid.uuid4().hex}"
+            keys.createTempView(view)
+            equal = " AND ".join(f"held.{name} = gone.{name}" for name in keys.columns)
+            try:
+                merge = f"MERGE INTO {self.sql_name(table)} held USING {view} gone ON {equal}"
+                self.spark.sql(f"{merge} WHEN MATCHED THEN DELETE").collect()
+            finally:
+                self.spark.catalog.dropTempView(view)
+        return count
+
+    def compact(self, table: Table) -> None:
+        self.spark.sql(f"OPTIMIZE {self.sql_name(table)}").collect()
+
+    def keep_old_files(self, table: Table, hours: int) -> None:
+        """Set how long `vacuum` spares replaced files. Unlike RETAIN, the property needs no session setting."""
+        name, value = "delta.deletedFileRetentionDuration", f"interval {hours} hours"
+        if (
+            self.spark.sql(f"SHOW TBLPROPERTIES {self.sql_name(table)} ('{name}')").collect()[0].value
+            != value
+        ):
+            self.spark.sql(
+                f"ALTER TABLE {self.sql_name(table)} SET TBLPROPERTIES ('{name}' = '{value}')"
+            ).collect()
+
+    def vacuum(self, table: Table) -> None:
+        self.spark.sql(f"VACUUM {self.sql_name(table)}").collect()
 
     def _path(self, table: Table) -> str:
         return f"{self.location}/{table.name}"

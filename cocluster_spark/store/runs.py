@@ -21,6 +21,7 @@ from cocluster_spark.store.table import FORMAT_VERSION, Table
 
 JSON_COLUMNS = ("settings", "left_out", "sources", "seconds")
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
+ID_TIME = "%Y%m%d-%H%M%S"
 PARALLEL_WRITES = 4
 
 
@@ -53,9 +54,19 @@ class RunRecord:
     seconds: dict[str, float] = field(default_factory=dict)
     format_version: int = FORMAT_VERSION
 
+    @property
+    def family(self) -> tuple[str, str, str]:
+        """Runs of one family follow each other: they share co-cluster ids."""
+        return self.method, self.row_type, self.column_type
 
-def new_run_id(now: datetime) -> str:
-    return f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+def new_run_id() -> str:
+    """Made just before a run's first write, so that `prune` can tell a leftover from work in progress."""
+    return f"{datetime.now(UTC):{ID_TIME}}-{secrets.token_hex(3)}"
+
+
+def written_at(run_id: str) -> datetime:
+    return datetime.strptime(run_id.rpartition("-")[0], ID_TIME).replace(tzinfo=UTC)
 
 
 def without_credentials(location: str) -> str:

@@ -90,6 +90,7 @@ def test_clusters_are_matched_by_their_own_pages_and_not_by_the_home_page():
         ({"/": 9, "/a": 1}, "/"),
         ({"/": 5, "/news/today": 5}, "/, /news/today"),
         ({"/plant?id=1": 2, "/plant?id=2": 2}, "/plant: id=1, id=2"),
+        ({"/shop/tea/green": 4, "/shop/tea/black": 4, "/faq/post": 5}, "/shop/tea, /faq/post"),
         ({"Mars": 4, "Venus": 4, "Pluto": 1}, "Mars, Venus"),
         ({}, "(empty)"),
     ],
