@@ -125,7 +125,8 @@ def _pack_block(relations: list[str], links: pa.Table) -> Block:
         mine = weights > 0
         if len(relations) > 1:
             mine &= links["relation"].to_numpy() == number
-        columns, names[relation] = _encode(links["target"] if mine.all() else links["target"].filter(mine))
+        targets = links["target"] if mine.all() else links["target"].filter(pa.array(mine))
+        columns, names[relation] = _encode(targets)
         matrix = sparse.csr_matrix((weights[mine], (rows[mine], columns)), (len(ids), len(names[relation])))
         matrix.data = matrix.data.clip(1 / MAX_WEIGHT, MAX_WEIGHT).astype(np.float32)
         matrices[relation] = matrix

@@ -93,7 +93,7 @@ class Lines:
             self.outcome[match.lines[~is_good]] = BAD_TIMESTAMP
             if is_good.any():
                 spans = match.spans if is_good.all() else match.spans.compress(is_good, axis=2)
-                yield match.name, match.lines[is_good], self._fields(match, spans, times.filter(is_good))
+                yield match.name, match.lines[is_good], self._fields(match, spans, pc.filter(times, is_good))
 
     def matches(self) -> Iterator[Match]:
         visitor = self.settings.visitor
