@@ -71,6 +71,11 @@ class Run:
     def changes(self) -> DataFrame:
         return self.table(tables.CHANGES)
 
+    @property
+    def assignments(self) -> DataFrame:
+        """The sessions that `assign` last placed with this run."""
+        return self.table(tables.ASSIGNMENTS)
+
     def rows(self, table: Table) -> list[dict[str, Any]]:
         """One of the small tables, collected once."""
         if table not in self._known:
