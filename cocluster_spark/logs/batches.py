@@ -1,4 +1,4 @@
-"""Text to packed batches of requests and rejects, with a tally. This is the whole work of a parsing task."""
+"""Text to batches of requests and rejects, with a tally. This is the whole work of a parsing task."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -157,17 +157,3 @@ def parse_batch(chunks: Sequence[Chunk], names: pa.Array, settings: IngestSettin
 def _counts(numbers: np.ndarray) -> Iterator[tuple[int, int]]:
     counts = np.bincount(numbers)
     return ((number, int(counts[number])) for number in np.flatnonzero(counts).tolist())
-
-
-def pack(batch: pa.RecordBatch) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(
-        sink, batch.schema, options=pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-    ) as writer:
-        writer.write_batch(batch)
-    return sink.getvalue().to_pybytes()
-
-
-def plain(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """The columns of `schema`, without dictionaries."""
-    return pa.RecordBatch.from_arrays([batch[field.name].cast(field.type) for field in schema], schema=schema)

@@ -1,14 +1,15 @@
 """Dictionary-encoded columns of text. Logs repeat themselves, so work is done once per distinct value."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Text = pa.DictionaryArray
+Text: TypeAlias = pa.DictionaryArray
 
 
 def constant(value: str | None, size: int) -> Text:
@@ -75,5 +76,12 @@ def per_distinct(function: Callable[..., tuple[str | None, ...]], *columns: Text
             codes, size = distinct.indices.to_numpy(), len(distinct.dictionary)
     examples = np.empty(size, np.int64)
     examples[codes] = np.arange(len(codes))
-    results = map(function, *(values(column, examples) for column in columns))
-    return [coded(codes, items) for items in zip(*results, strict=True)]
+    results = [*map(function, *(values(column, examples) for column in columns))]
+    return [coded(codes, [*map(itemgetter(item), results)]) for item in range(len(results[0]))]
+
+
+def plain(columns: pa.RecordBatch | Mapping[str, pa.Array], schema: pa.Schema) -> pa.RecordBatch:
+    """The columns of `schema` in its types, and so without dictionaries."""
+    return pa.RecordBatch.from_arrays(
+        [columns[field.name].cast(field.type) for field in schema], schema=schema
+    )

@@ -1,7 +1,7 @@
 """A user's own table of page views, made into the same requests as log lines are."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -14,8 +14,8 @@ from cocluster_spark.config.ingest import EventColumns, IngestSettings
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_arrow
 from cocluster_spark.logs import times
-from cocluster_spark.logs.batches import plain
 from cocluster_spark.logs.clients import Hasher
+from cocluster_spark.logs.columns import plain
 from cocluster_spark.logs.learning import learn
 from cocluster_spark.logs.parse import Fields
 from cocluster_spark.logs.requests import to_requests
@@ -66,12 +66,12 @@ class Events:
         """Requests in the time window, and rejects, which have a `reason` and no `kind`."""
         time_format, order = self.time_format, self.order
 
-        def parse(batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
+        def parse(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 fields, reasons = _split(batch, settings, time_format, order)
                 if len(fields.time):
                     requests = to_requests(fields, fields.text["client"], settings, hasher)
-                    yield plain(pa.RecordBatch.from_pydict(requests), schema)
+                    yield plain(requests, schema)
                 if len(reasons):
                     empty = {field.name: pa.nulls(len(reasons), field.type) for field in schema}
                     yield pa.RecordBatch.from_pydict(empty | {"reason": reasons}, schema)

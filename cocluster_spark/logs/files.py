@@ -11,7 +11,6 @@ import hashlib
 import io
 import lzma
 import os
-import pickle
 import re
 import stat
 import zlib
@@ -144,7 +143,7 @@ def _in_memory(content: pa.Buffer) -> IO[bytes]:
     return io.BufferedReader(pa.BufferReader(content))
 
 
-Task = Callable[[Iterable[LogFile]], Iterable[pa.RecordBatch]]
+Task = Callable[[Iterable[LogFile]], Iterator[pa.RecordBatch]]
 
 
 def map_files(
@@ -154,10 +153,10 @@ def map_files(
     local = [files for group in groups if (files := [file for file in group if not file.is_remote])]
     remote = {file.name: file for group in groups for file in group if file.is_remote}
 
-    def on_local(batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
+    def on_local(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return task(file for batch in batches for index in batch["id"].to_pylist() for file in local[index])
 
-    def on_remote(batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
+    def on_remote(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         pairs = (pair for batch in batches for pair in zip(batch["path"], batch["content"], strict=True))
         return task(replace(remote[path.as_py()], content=content.as_buffer()) for path, content in pairs)
 
@@ -179,8 +178,3 @@ def grouped(files: Sequence[LogFile], sizes: Sequence[int], limit: float) -> lis
         groups.setdefault(int((before + size / 2) // limit), []).append(file)
         before += size
     return list(groups.values())
-
-
-def pickled(value: object, **more: Any) -> pa.RecordBatch:
-    """One row whose column `value` holds a Python object."""
-    return pa.RecordBatch.from_pydict({"value": [pickle.dumps(value)], **more})

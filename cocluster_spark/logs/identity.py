@@ -3,8 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from cocluster_spark.logs.survey import Survey, Surveyor
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ def lengths_by_head(logs: Iterable[tuple[str, int]]) -> dict[str, list[int]]:
 
 
 def with_shared_prefixes(
-    surveys: Sequence[Survey], surveyor: Surveyor, run: Callable[[Surveyor, list[Survey]], list[Survey]]
+    surveys: Sequence[Survey], surveyor: Surveyor, spark: "SparkSession | None"
 ) -> list[Survey]:
     """The surveys, after a second look at each file that another of them may be the start of."""
     by_head = defaultdict(list)
@@ -54,15 +58,16 @@ def with_shared_prefixes(
         (short, long)
         for short in surveys
         for long in (by_head[short.head] if short.head else surveys)
-        if long.size > short.size and long.ladder.startswith(short.ladder)
+        if long.size > short.size > 0 and long.ladder.startswith(short.ladder)
     ]
     if not pairs:
         return list(surveys)
     known = ((head, length) for head, lengths in surveyor.lengths.items() for length in lengths)
     lengths = lengths_by_head([*known, *((short.head, short.size) for short, _ in pairs)])
-    longer = {long.file.name: long for _, long in pairs}
+    longer = {long.file.name: long.file for _, long in pairs}
     again = {
-        survey.file.name: survey for survey in run(replace(surveyor, lengths=lengths), [*longer.values()])
+        survey.file.name: survey
+        for survey in replace(surveyor, lengths=lengths).survey_all(spark, [*longer.values()])
     }
     return [again.get(survey.file.name, survey) for survey in surveys]
 

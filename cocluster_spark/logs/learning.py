@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -17,7 +17,8 @@ from cocluster_spark.logs.requests import client_addresses, rules_for, to_reques
 from cocluster_spark.logs.survey import Survey
 from cocluster_spark.logs.urls import Urls, host_name, parameters, split_origin, split_query
 
-SAMPLE_BYTES, SAMPLE_FILES = 32 << 20, 512
+SAMPLE_BYTES, SAMPLE_FILES = 24 << 20, 512
+HOST_SAMPLE = 20_000
 
 SHARED_VALUES, VISITORS_PER_VALUE = 5, 3
 NEVER_CONTENT = re.compile(
@@ -37,8 +38,7 @@ PAGING = re.compile(r"page|paged|pg|page_?(?:no|num|number|index)|start|offset|s
 PLAIN_NAME = re.compile(r"[\w.\[\]-]{1,40}")
 
 
-@dataclass(frozen=True)
-class Hit:
+class Hit(NamedTuple):
     visitor: str
     is_view: bool
     path: str
@@ -69,7 +69,7 @@ def learn(sample: Iterable[Fields], settings: IngestSettings) -> IngestSettings:
     hits = [hit for fields in sample for hit in _hits(fields, settings)]
     urls, _, _ = rules_for(settings)
     learned = {
-        "site_hosts": lambda: _site_hosts(hits, urls),
+        "site_hosts": lambda: _site_hosts(hits[:HOST_SAMPLE], urls),
         "content_parameters": lambda: _content_parameters([hit for hit in hits if hit.is_view], urls),
     }
     return settings.model_copy(
@@ -114,6 +114,8 @@ def _site_hosts(hits: Sequence[Hit], urls: Urls) -> list[str]:
 
 
 def _content_parameters(views: Sequence[Hit], urls: Urls) -> list[str]:
+    if not any(view.query for view in views):
+        return []
     paths = _tidy_paths(urls, (view.path for view in views))
     path_views = Counter(paths[view.path] for view in views)
     uses: dict[tuple[str, str], list[tuple[Hit, str]]] = defaultdict(list)

@@ -71,7 +71,9 @@ class Lines:
         sizes = np.diff(bounds)
         self.file = np.repeat([chunk.file for chunk in chunks], sizes).astype(np.int32)
         self.position = np.arange(len(self.ends))
-        self.position += np.repeat([chunk.first_line for chunk in chunks] - bounds[:-1], sizes)
+        self.position += np.repeat(
+            np.array([chunk.first_line for chunk in chunks], np.int64) - bounds[:-1], sizes
+        )
 
         is_long = self.ends - self.starts > MAX_LINE_BYTES
         scanner.trim(self.data, self.starts, self.ends)

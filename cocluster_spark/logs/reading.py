@@ -5,25 +5,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from cocluster_spark.config.ingest import IngestSettings
 from cocluster_spark.errors import RetryableError
-from cocluster_spark.logs import columns
-from cocluster_spark.logs.batches import Tally, batched, pack, parse_batch, plain, read_chunks
+from cocluster_spark.logs.batches import Tally, batched, parse_batch, read_chunks
 from cocluster_spark.logs.clients import Hasher
-from cocluster_spark.logs.files import READ_ERRORS, LogFile, grouped, map_files, pickled, printable
+from cocluster_spark.logs.files import READ_ERRORS, LogFile, grouped, map_files, printable
 from cocluster_spark.logs.identity import Reading
+from cocluster_spark.logs.packing import packed_row, values_of
 from cocluster_spark.logs.parse import Chunk
-from cocluster_spark.logs.urls import ROBOTS
 
-Batches = Iterable[pa.RecordBatch]
+Batches = Iterator[pa.RecordBatch]
 
 MIN_TASK_BYTES, MAX_TASK_BYTES = 32 << 20, 128 << 20
-ROWS_PER_BATCH = 20_000
-PACKED = "value binary, requests array<binary>, rejects binary"
+
+PACKED = "value binary, requests array<binary>, rejects array<binary>"
 CHANGED = "A log changed while it was read"
 
 
@@ -53,17 +50,14 @@ def parse_logs(
     def parse(chunks: Iterable[Chunk]) -> Batches:
         for lot in batched(chunks):
             batch = parse_batch(lot, names, settings, hasher)
-            yield pickled(
-                batch.tally,
-                requests=pa.array([[*map(pack, batch.requests)]], pa.list_(pa.binary())),
-                rejects=[pack(batch.rejects)],
-            )
+            yield packed_row(batch.tally, requests=batch.requests, rejects=[batch.rejects])
 
     def deal(files: Iterable[LogFile]) -> Batches:
         done = 0
         for chunk in read(files):
             small = replace(chunk, text=pa.compress(chunk.text, "lz4", asbytes=True))
-            yield pickled((small, len(chunk.text)), run=[f"{chunk.file} {done // (limit // 4)}"])
+            run = pa.array([f"{chunk.file} {done // (limit // 4)}"])
+            yield pa.record_batch([*packed_row((small, len(chunk.text))).columns, run], ["value", "run"])
             done += len(chunk.text)
 
     def dealt(batches: Batches) -> Iterator[Chunk]:
@@ -86,7 +80,7 @@ def parse_logs(
 
 def total(packed: DataFrame) -> Tally:
     try:
-        rows = packed.select("value").collect()
+        parts = values_of(packed)
     except Exception as error:
         _, changed, rest = str(error).rpartition(f"{CHANGED}: <")
         if not changed:
@@ -96,23 +90,6 @@ def total(packed: DataFrame) -> Tally:
             "On a cluster, every worker must see the file at that path."
         ) from None
     tally = Tally()
-    for row in rows:
-        tally.add(pickle.loads(row.value))
+    for part in parts:
+        tally.add(part)
     return tally
-
-
-def unpack(packed: DataFrame, column: str, schema: pa.Schema, only_visits: bool = False) -> DataFrame:
-    """The rows in `column`, which is requests or rejects. `only_visits` are those that sessions need."""
-
-    def rows(batches: Batches) -> Batches:
-        for values in (batch[column] for batch in batches):
-            for value in values.flatten() if column == "requests" else values:
-                batch = pa.ipc.open_stream(value.as_buffer()).read_next_batch()
-                if only_visits:
-                    is_view = columns.where(batch["kind"], lambda kinds: pc.equal(kinds, "page"))
-                    is_robots = columns.where(batch["reason"], lambda reasons: pc.equal(reasons, ROBOTS))
-                    batch = batch.select(schema.names).filter(is_view | is_robots)
-                for start in range(0, len(batch), ROWS_PER_BATCH):
-                    yield plain(batch.slice(start, ROWS_PER_BATCH), schema)
-
-    return packed.select(column).mapInArrow(rows, from_arrow_schema(schema))

@@ -118,6 +118,9 @@ def scan_format(
                     break
                 if stop == SPACE and at < end and (spaces > 0 or (kind == LIST and data[at - 1] == COMMA)):
                     found, spaces = False, spaces - 1
+                if found and stop == QUOTE and step + 1 < len(steps) and steps[step + 1, 0] == STATUS:
+                    # Old servers do not escape a quote within the request.
+                    found = at + size < end and (is_digit(data[at + size]) or data[at + size] == DASH)
                 at += not found
             if not found or (step and kind != TEXT and not _looks_like(kind, data, start, at)):
                 at = -1

@@ -4,28 +4,26 @@ Every rule looks a bounded time around a session, so a load works out a few days
 """
 
 import math
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from cocluster_spark.config.ingest import IngestSettings
+from cocluster_spark.logs import columns
+from cocluster_spark.logs.packing import packed_row
 from cocluster_spark.logs.urls import ROBOTS
+from cocluster_spark.logs.visits import DAY, ENDLESS, HOUR, SECOND, Rules, sessions_of
 from cocluster_spark.store.delta import text_literal
 
-SECOND = 1_000_000
-HOUR = 3600 * SECOND
-DAY = 24 * HOUR
-
-ENDLESS = 12 * HOUR
-ROBOTS_MEMORY = DAY  # RFC 9309: a crawler should fetch robots.txt again after 24 hours.
 NAME_DELAY = 6 * HOUR  # How long before its cookie or login a view can still belong to it.
-RATE_VIEWS, RATE_SECONDS = 20, 2
-MONITOR_VIEWS, MONITOR_SESSIONS = 60, 12
-LONE_VIEW_SECONDS = 30
-AUTOMATED_PAGES = 50
+VIEWS_PER_TASK = 500_000
 MAX_STRAYS = 1000
 
 # The columns of `requests` that are read here.
@@ -43,62 +41,50 @@ NEEDED = [
 ]
 
 
-def find_sessions(requests: DataFrame, settings: IngestSettings) -> DataFrame:
-    """The rows of `sessions`, with `visits`, from which `session_pages` makes its own."""
-    gap = round(settings.gap_minutes * 60 * SECOND)
-    has_own_ids = _unit(settings) == "session_id"
+def is_visit(requests: pa.RecordBatch) -> np.ndarray:
+    """Page views and fetches of robots.txt: all that sessions need, unless visitors have names."""
+    is_view = columns.where(requests["kind"], lambda kinds: pc.equal(kinds, "page"))
+    return is_view | columns.where(requests["reason"], lambda reasons: pc.equal(reasons, ROBOTS))
+
+
+def find_sessions(
+    requests: DataFrame, views: int, settings: IngestSettings, scope: "Scope | None" = None
+) -> DataFrame:
+    """Packed `sessions` and `session_pages` of `scope`. Each `value` counts its row's sessions by reason.
+
+    `views` is about how many page views there are in `requests`.
+    """
+    unit, gap = _unit(settings), round(settings.gap_minutes * 60 * SECOND)
+    rules = Rules(gap if unit == "visitor_id" else None, settings.max_session_views)
+    dates, strays = (sorted(scope.dates), scope.strays) if scope else (None, [])
+
+    def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        held = list(batches)
+        tables = sessions_of(pa.Table.from_batches(held), rules) if held else ()
+        if dates is not None:
+            on_dates, of_strays = pa.array(dates, pa.date32()), pa.array(strays, pa.string())
+            tables = tuple(
+                table.filter(pc.or_(pc.is_in(table["date"], on_dates), pc.is_in(table[unit], of_strays)))
+                for table in tables
+            )
+        for day in tables[0]["date"].unique() if tables else ():
+            sessions, pages = (table.filter(pc.equal(table["date"], day)) for table in tables)
+            row = packed_row(
+                Counter(sessions["reason"].to_pylist()), sessions=[sessions], session_pages=[pages]
+            )
+            yield pa.record_batch([*row.columns, pa.array([day.as_py()])], [*row.schema.names, "date"])
+
     rows = requests.withColumn("at", F.unix_micros("time"))
     if settings.has_named_visitors:
         rows = _adopt_first_views(rows, gap)
-    views = _numbered_views(rows, _unit(settings), None if has_own_ids else gap)
-
-    is_first = F.col("number") == 0
-    visit = F.struct("number", "page", "dwell")
-    sessions = views.groupBy(F.col(_unit(settings)).alias("unit"), "began").agg(
-        F.max(F.when(is_first, F.col("visitor_id"))).alias("visitor_id"),
-        F.max("at").alias("ended"),
-        F.count("*").alias("views"),
-        F.max(F.when(F.col("dwell").isNull(), F.col("page"))).alias("exit_page"),
-        F.max(F.when(is_first, F.col("source"))).alias("source"),
-        F.max("knows_robots").alias("knows_robots"),
-        (F.min("page") == F.max("page")).alias("is_one_page"),
-        F.coalesce(
-            F.sum("dwell") / F.nullif(F.count("dwell"), F.lit(0)), F.lit(LONE_VIEW_SECONDS * SECOND)
-        ).alias("mean_dwell"),
-        F.sort_array(F.collect_list(F.when(F.col("number") < settings.max_session_views, visit))).alias(
-            "visits"
-        ),
+    rows = rows.where(f"kind = 'page' OR reason = '{ROBOTS}'").selectExpr(
+        *(f"{unit} AS unit", "visitor_id", "at", "page", "kind = 'page' AS is_view"),
+        *("referrer_page IS NOT NULL AS is_internal", "if(referrer_page IS NULL, referrer, NULL) AS source"),
     )
-    sessions = sessions.withColumn("date", F.date_from_unix_date(F.floor(F.col("began") / DAY).cast("int")))
-    sessions = sessions.withColumn("reason", _why_automated(settings))
-    is_automated, pages = F.col("reason").isNotNull(), F.col("visits.page")
-    return sessions.select(
-        (F.col("unit") if has_own_ids else F.expr(f"concat(unit, '-', began div {SECOND})")).alias(
-            "session_id"
-        ),
-        "visitor_id",
-        F.timestamp_micros("began").alias("start"),
-        F.timestamp_micros("ended").alias("end"),
-        "views",
-        pages[0].alias("entry_page"),
-        "exit_page",
-        is_automated.alias("is_automated"),
-        "reason",
-        "source",
-        F.when(is_automated, F.slice(pages, 1, AUTOMATED_PAGES)).otherwise(pages).alias("pages"),
-        "date",
-        "visits",
-        "mean_dwell",
-    )
-
-
-def session_pages(sessions: DataFrame) -> DataFrame:
-    """An exit view has no duration of its own, and gets the mean of its session's other views."""
-    keys = ["session_id", "visitor_id", "start", "date"]
-    views = sessions.where(~F.col("is_automated")).select(*keys, "mean_dwell", F.inline("visits"))
-    dwell = F.coalesce("dwell", F.round("mean_dwell").cast("long"))
-    cells = views.repartition("date").groupBy(*keys, "page")
-    return cells.agg(F.count("*").alias("hits"), (F.sum(dwell) / SECOND).alias("seconds"))
+    schema = "value binary, sessions array<binary>, session_pages array<binary>, date date"
+    tasks = views // VIEWS_PER_TASK + 1
+    packed = rows.repartition(tasks, "unit").mapInArrow(task, schema)
+    return packed.repartition("date") if tasks > 1 else packed  # One file a day, however many tasks.
 
 
 def _unit(settings: IngestSettings) -> str:
@@ -123,70 +109,22 @@ def _adopt_first_views(rows: DataFrame, gap: int) -> DataFrame:
     )
 
 
-def _numbered_views(rows: DataFrame, unit: str, gap: int | None) -> DataFrame:
-    """Page views, each with its session's start, its place in the session and the time until the next."""
-    at, is_view = F.col("at"), F.col("kind") == "page"
-    is_internal = F.col("referrer_page").isNotNull()
-    rows = rows.where(is_view | (F.col("reason") == ROBOTS)).select(
-        *(
-            "session_id",
-            "visitor_id",
-            "at",
-            "page",
-            is_view.alias("is_view"),
-            is_internal.alias("is_internal"),
-        ),
-        F.when(~is_internal, F.col("referrer")).alias("source"),
-    )
-    # Logs count in seconds. Ties are broken by content, so that the order of files and lines cannot matter.
-    in_order = Window.partitionBy(unit).orderBy(
-        "at", "is_view", "is_internal", "page", "source", "visitor_id"
-    )
-    so_far = in_order.rowsBetween(Window.unboundedPreceding, 0)
-    robots_at = F.when(~F.col("is_view"), at)
-    rows = rows.withColumn(
-        "knows_robots",
-        (at - F.max(robots_at).over(so_far) <= ROBOTS_MEMORY)
-        | (F.lead(robots_at).over(in_order) - at <= (gap or 0)),
-    ).where("is_view")
-
-    def within_gap(pause: Column) -> Column:
-        return pause if gap is None else F.when(pause <= gap, pause)
-
-    until_next = within_gap(F.lead(at).over(in_order) - at)
-    rows = rows.withColumns(
-        {
-            "opens": within_gap(at - F.lag(at).over(in_order)).isNull(),
-            "dwell": F.when(until_next < SECOND, SECOND).otherwise(until_next),
-            "row": F.row_number().over(in_order),
-        }
-    )
-    began, first_row = (F.max(F.when(F.col("opens"), F.col(name))).over(so_far) for name in ("at", "row"))
-    return rows.withColumns({"began": began, "number": F.col("row") - first_row})
-
-
-def _why_automated(settings: IngestSettings) -> Column:
-    views, length = F.col("views"), F.col("ended") - F.col("began")
-    alike = Window.partitionBy("unit", "date", "is_one_page", "exit_page")
-    is_monitor = F.col("is_one_page") & (
-        (views >= MONITOR_VIEWS) | (F.count("*").over(alike) >= MONITOR_SESSIONS)
-    )
-    # A table's own sessions may rightly span days, and its times may be no finer than days.
-    is_timed = F.lit(_unit(settings) == "visitor_id")
-    return (
-        F.when(F.col("knows_robots"), ROBOTS)
-        .when(is_monitor, "monitor")
-        .when(is_timed & (views >= RATE_VIEWS) & (length < views * RATE_SECONDS * SECOND), "rate")
-        .when((views > settings.max_session_views) | (is_timed & (length > ENDLESS)), "endless")
-    )
-
-
 @dataclass(frozen=True)
 class Scope:
-    """SQL for the sessions to make again, and a test for the requests that decide them."""
+    """The sessions to make again: those that start on `dates`, and all that have one of `strays` as `unit`.
 
-    sessions: str
+    `requests` selects the requests that decide them.
+    """
+
+    dates: set[date]
+    unit: str
+    strays: list[str]
     requests: Column
+
+    @property
+    def sessions(self) -> str:
+        listed = ", ".join(map(text_literal, self.strays))
+        return _on(self.dates) + (f" OR {self.unit} IN ({listed})" if listed else "")
 
 
 def scope_of(
@@ -214,14 +152,12 @@ def scope_of(
     if len(ids) > MAX_STRAYS:
         return None
     read = F.expr(_on(_around(remade, margin)))
-    if not ids:
-        return Scope(_on(remade), read)
-    is_stray = F.col(unit).isin(ids)
-    if settings.has_named_visitors:
-        clients = requests.where(is_stray).select("client_id").distinct().collect()
-        is_stray |= F.col("client_id").isin([row[0] for row in clients])
-    listed = ", ".join(map(text_literal, ids))
-    return Scope(f"{_on(remade)} OR {unit} IN ({listed})", read | is_stray)
+    if ids:
+        read |= F.col(unit).isin(ids)
+    if ids and settings.has_named_visitors:
+        clients = requests.where(F.col(unit).isin(ids)).select("client_id").distinct().collect()
+        read |= F.col("client_id").isin([row[0] for row in clients])
+    return Scope(remade, unit, ids, read)
 
 
 def _around(dates: Collection[date], days: int) -> set[date]:

@@ -1,6 +1,5 @@
 """A first, quick read of a file: is it a whole log, how long is its text, and what identifies that text."""
 
-import pickle
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,7 +15,8 @@ import pyarrow as pa
 from cocluster_spark.config.ingest import IngestSettings
 from cocluster_spark.errors import InputError
 from cocluster_spark.logs.clients import Hasher
-from cocluster_spark.logs.files import READ_ERRORS, LogFile, grouped, map_files, pickled, printable
+from cocluster_spark.logs.files import READ_ERRORS, LogFile, grouped, map_files, printable
+from cocluster_spark.logs.packing import packed_row, values_of
 from cocluster_spark.logs.parse import FIELDS_LINE, SKIPPED, Chunk, Lines
 
 if TYPE_CHECKING:
@@ -89,12 +89,10 @@ class Surveyor:
                 return list(pool.map(self.survey, files))
 
         def task(some: Iterable[LogFile]) -> Iterator[pa.RecordBatch]:
-            return (pickled(self.survey(file)) for file in some)
+            return (packed_row(self.survey(file)) for file in some)
 
         groups = grouped(files, [file.size for file in files], TASK_BYTES)
-        surveys = (
-            pickle.loads(row.value) for row in map_files(spark, groups, task, "value binary").collect()
-        )
+        surveys = values_of(map_files(spark, groups, task, "value binary"))
         return sorted(surveys, key=lambda survey: survey.file.name)
 
     def survey(self, file: LogFile) -> Survey:

@@ -47,7 +47,7 @@ def parse_times(
         is_local = np.full(len(texts), "%z" not in pattern.lower())
     else:
         _, offsets, data = texts.buffers()
-        bounds = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1].copy()
+        bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset).astype(np.int64)
         micros, is_local = _read_times(np.frombuffer(bytearray(data or b""), np.uint8), bounds, order)
     times = pa.array(micros, TIMESTAMP, mask=micros < 0)
     if zone == "UTC" or not is_local.any():
@@ -68,7 +68,7 @@ def _read_times(data: Array, bounds: Array, order: int) -> tuple[Array, Array]:
     is_local = np.empty(len(micros), np.bool_)
     parts = np.empty(6, np.int64)
     for row in range(len(micros)):
-        micros[row], is_local[row] = _read_time(data, np.int64(bounds[row]), bounds[row + 1], order, parts)
+        micros[row], is_local[row] = _read_time(data, bounds[row], bounds[row + 1], order, parts)
     return micros, is_local
 
 

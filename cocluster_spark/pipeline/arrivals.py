@@ -20,7 +20,8 @@ from cocluster_spark.logs.events import Events
 from cocluster_spark.logs.files import LogFile, printable
 from cocluster_spark.logs.identity import KnownLog, Reading
 from cocluster_spark.logs.learning import learn_from_logs, sample_sizes
-from cocluster_spark.logs.sessions import NEEDED
+from cocluster_spark.logs.packing import unpack
+from cocluster_spark.logs.sessions import NEEDED, is_visit
 from cocluster_spark.logs.survey import EMPTY, Survey, Surveyor, nothing_to_read
 from cocluster_spark.progress import stage
 from cocluster_spark.sources import Source, read_table
@@ -65,9 +66,7 @@ def from_files(
     surveyor = Surveyor(settings, hasher, lengths, {} if before else sample_sizes(changed))
     with stage(f"Checking {len(changed):,} new or changed of {len(files):,} files"):
         surveys = identity.with_shared_prefixes(
-            surveyor.survey_all(store.spark, changed),
-            surveyor,
-            lambda again, some: again.survey_all(store.spark, [survey.file for survey in some]),
+            surveyor.survey_all(store.spark, changed), surveyor, store.spark
         )
         logs = [survey for survey in surveys if not survey.problem]
         arrival = Arrival(
@@ -84,12 +83,10 @@ def from_files(
         with stage(f"Parsing {sum(one.size for one in readings) / 1e6:,.1f} MB"):
             packed = scratch.hold(reading.parse_logs(store.spark, readings, arrival.settings, hasher))
             arrival.tally = reading.total(packed)
-        arrival.requests = reading.unpack(packed, "requests", _schema(REQUESTS))
-        arrival.rejects = reading.unpack(packed, "rejects", _schema(REJECTS))
+        arrival.requests = unpack(packed, "requests", _schema(REQUESTS))
+        arrival.rejects = unpack(packed, "rejects", _schema(REJECTS))
         needed = pa.schema(map(REQUESTS.schema.field, NEEDED))
-        arrival.visits = reading.unpack(
-            packed, "requests", needed, only_visits=not settings.has_named_visitors
-        )
+        arrival.visits = unpack(packed, "requests", needed, None if settings.has_named_visitors else is_visit)
     arrival.files = _file_rows(readings, arrival.tally) + [
         _identity(copy) | {"status": "copy"} for copy in copies
     ]

@@ -15,6 +15,7 @@ from cocluster_spark.logs import sessions
 from cocluster_spark.logs.builtin import candidates
 from cocluster_spark.logs.clients import Hasher
 from cocluster_spark.logs.files import list_files
+from cocluster_spark.logs.packing import unpack, values_of
 from cocluster_spark.pipeline import arrivals
 from cocluster_spark.pipeline.arrivals import Arrival
 from cocluster_spark.progress import stage
@@ -23,7 +24,7 @@ from cocluster_spark.store import keys, loading
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.loads import LineCounts, Loaded, current
 from cocluster_spark.store.lock import exclusive
-from cocluster_spark.store.log_tables import DATA_TABLES, REJECTS, REQUESTS, SESSION_PAGES, SESSIONS
+from cocluster_spark.store.log_tables import REJECTS, REQUESTS, SESSION_PAGES, SESSIONS
 from cocluster_spark.store.scratch import Scratch
 from cocluster_spark.store.table import Table
 
@@ -67,7 +68,7 @@ def ingest(
     Settings that are not given stay as DEST recorded them. `rebuild` replaces the tables and the settings.
     """
     store = Store(spark, dest)
-    sources = list(logs) if isinstance(logs, list | tuple) else [logs]
+    sources = logs if isinstance(logs, Sequence) and not isinstance(logs, str) else [logs]
     candidates(settings.format)
     given_key = keys.find_key(store, key)
     loading.refuse_foreign_tables(store)
@@ -88,7 +89,7 @@ def ingest(
         _check_rejects(arrival, is_first=before is None)
 
         load_id = last.load_id + 1 if last else 1
-        writes, outcomes = _plan_writes(store, arrival, before, load_id, scratch)
+        writes, found = _plan_writes(store, arrival, before, load_id, scratch)
         if store.folder and not given_key:
             keys.keep_key(store.folder, secret)
         if arrival.files or (last and versions != last.versions):
@@ -107,7 +108,7 @@ def ingest(
                 )
         else:
             load_id -= 1
-        counts = Counter(dict(outcomes.collect())) if outcomes else Counter()
+        counts = sum(values_of(found) if found else [], Counter[str | None]())
     return _summary(store, load_id, arrival, counts)
 
 
@@ -160,7 +161,7 @@ def _check_rejects(arrival: Arrival, is_first: bool) -> None:
 def _plan_writes(
     store: Store, arrival: Arrival, before: Loaded | None, load_id: int, scratch: Scratch
 ) -> tuple[Writes, DataFrame | None]:
-    """What to write to each table, and a count of the sessions among it by reason."""
+    """What to write to each table, and the packed sessions among it."""
     if arrival.requests is None or arrival.rejects is None or arrival.visits is None:
         return {}, None
     tally, withdrawn = arrival.tally, arrival.withdrawn
@@ -178,16 +179,18 @@ def _plan_writes(
     if before and not tally.dates:
         return writes, None
 
-    visits, remade = arrival.visits, "true"
+    visits, views, scope = arrival.visits, tally.kinds["page"], None
     if before:
         earlier = before.read(REQUESTS).where(f"NOT ({withdrawn or 'false'})").select(*sessions.NEEDED)
         scope = sessions.scope_of(tally.dates, visits, earlier, before.read(SESSIONS), arrival.settings)
-        visits = visits.unionByName(earlier.where(scope.requests) if scope else earlier)
-        remade = scope.sessions if scope else "true"
-    found = scratch.hold(sessions.find_sessions(visits, arrival.settings).where(remade))
-    writes[SESSIONS] = found.select(*SESSIONS.schema.names).repartition("date"), remade
-    writes[SESSION_PAGES] = sessions.session_pages(found), remade
-    return {table: writes[table] for table in DATA_TABLES if table in writes}, found.groupBy("reason").count()
+        earlier = earlier.where(scope.requests) if scope else earlier
+        visits = visits.unionByName(earlier)
+        is_small = before.lines.requests < sessions.VIEWS_PER_TASK
+        views += 0 if is_small else earlier.where("kind = 'page'").count()
+    found = scratch.hold(sessions.find_sessions(visits, views, arrival.settings, scope))
+    for table in (SESSIONS, SESSION_PAGES):
+        writes[table] = unpack(found, table.name, table.schema), scope.sessions if scope else "true"
+    return writes, found
 
 
 def _summary(store: Store, load_id: int, arrival: Arrival, by_reason: Counter[str | None]) -> LoadSummary:

@@ -60,7 +60,7 @@ def inspect(spark: "SparkSession | None", logs: Sequence[str], settings: IngestS
     batch = parse_batch(chunks, pa.array(names), settings, hasher)
     tally = batch.tally
 
-    agents, pages, viewers = Counter[str](), Counter[str](), set()
+    agents, pages, viewers = Counter[str](), Counter[str](), set[tuple[str, str]]()
     for requests in batch.requests:
         views = requests.filter(columns.where(requests["kind"], lambda kinds: pc.equal(kinds, "page")))
         agents += columns.counts(views["agent"])

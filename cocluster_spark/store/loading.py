@@ -20,6 +20,14 @@ from cocluster_spark.store.table import FORMAT_VERSION, Table
 # In the history of each table, this marks our commits from those of a user's OPTIMIZE or DELETE.
 NOTE = "cocluster ingest"
 
+# Statistics of other columns would slow each write, skip no file, and copy visitors' ids into the Delta log.
+STATISTICS = {
+    "requests": "time,load_id",
+    "rejects": "load_id",
+    "sessions": "start,end",
+    "session_pages": "start",
+}
+
 
 def refuse_foreign_tables(store: Store) -> None:
     """A first load overwrites, so whatever has one of our names must be ours."""
@@ -72,10 +80,11 @@ def write_tables(store: Store, writes: Mapping[Table, tuple[DataFrame, str | Non
 
     def write(table: Table) -> int:
         frame, replacing = writes[table]
+        options = {"userMetadata": NOTE, "delta.dataSkippingStatsColumns": STATISTICS[table.name]}
         if replacing is None:
-            store.append(table, frame, userMetadata=NOTE)
+            store.append(table, frame, **options)
         else:
-            store.replace(table, frame, None if replacing == "true" else replacing, userMetadata=NOTE)
+            store.replace(table, frame, None if replacing == "true" else replacing, **options)
         return store.version(table)
 
     return dict(zip((table.name for table in writes), _together(write, [*writes]), strict=True))
