@@ -146,7 +146,7 @@ def parse_batch(chunks: Sequence[Chunk], names: pa.Array, settings: IngestSettin
         tally.from_one_address += max(columns.counts(addresses).values())
         if settings.has_named_visitors:
             ids = (requests[-1][name].cast(pa.string()) for name in ("visitor_id", "client_id"))
-            tally.named += pc.not_equal(*ids).true_count
+            tally.named += pc.sum(pc.not_equal(*ids), min_count=0).as_py()
     pairs = _counts(lines.file.astype(np.int64) * len(REASONS) + lines.outcome)
     tally.lines.update({divmod(pair, len(REASONS)): count for pair, count in pairs})
     rejected = np.flatnonzero(lines.outcome >= TOO_LONG)

@@ -207,7 +207,7 @@ def _split_request(fields: Fields) -> None:
 def _decoded(values: pa.Array) -> pa.Array:
     """Binary values as text, without the escapes that servers add."""
     is_odd = pc.match_substring_regex(values, r"[^\x00-\x5b\x5d-\x7f]")
-    if is_odd.true_count:
+    if pc.any(is_odd).as_py():  # Not true_count, which can crash pyarrow 14.
         odd = [
             ESCAPE.sub(_unescape, value).decode(errors="replace")
             for value in values.filter(is_odd).to_pylist()
