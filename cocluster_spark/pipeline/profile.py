@@ -33,10 +33,10 @@ def profile(inputs: Inputs, span: Span, blocks: Blocks, results: Results) -> lis
         rows += _regrouped_goals(blocks, results, inputs.settings.goals)
     if inputs.logs:
         common = np.argsort(-results.degrees, kind="stable")[:PAIRED_PAGES]
-        names = results.pages.take(common).to_pylist()
+        names = results.pages.take(common)
         counted, steps = profile_logs(inputs.logs, span, inputs.settings, results, names)
         (together,) = blocks.sum(partial(_count_together, results.problem.column_type, common))
-        rows += [*counted, *_link_candidates(names, together, blocks.size.rows, steps)]
+        rows += [*counted, *_link_candidates(names.to_pylist(), together, blocks.size.rows, steps)]
     return rows
 
 

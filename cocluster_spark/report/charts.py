@@ -29,6 +29,9 @@ class Chart:
     def _repr_html_(self) -> str:
         return for_notebook(self.__html__())
 
+    def __str__(self) -> str:
+        return str(self.table)
+
     def __repr__(self) -> str:
         return f"<Chart {self.table.name}: {self.table.title}>"
 

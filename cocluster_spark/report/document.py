@@ -131,6 +131,9 @@ class Report:
         )
         return str(frame.format(self.html))
 
+    def __str__(self) -> str:
+        return "\n".join(self.findings)
+
     def __repr__(self) -> str:
         return f"<Report of run {self._data.record.run_id}: {', '.join(self.tables)}>"
 
@@ -150,7 +153,7 @@ class Report:
 
     def _section(self, row: Row) -> Section:
         data, cocluster = self._data, row["cocluster"]
-        names = "pages", "shares", "goals", "entries", "exits", "steps", "sources", "errors"
+        names = "pages", "shares", "goals", "entries", "exits", "sources", "errors", "steps"
         parts: list[Table | Chart] = []
         for name in names:
             if chart := self.charts.get(f"{name}-{cocluster}"):

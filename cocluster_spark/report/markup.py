@@ -1,5 +1,6 @@
 """The templates. They escape every value, so users' text stays text."""
 
+import re
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -20,7 +21,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        number=words.count, percent=words.percent, ratio=words.ratio, clipped=words.clipped
+        number=words.count, percent=words.percent, ratio=words.ratio, clipped=words.clipped, page=page_name
     )
     return environment
 
@@ -44,7 +45,10 @@ def sentence(text: str, **values: Any) -> Markup:
 
 
 def page_name(name: str) -> Markup:
-    return Markup("<code>{}</code>").format(words.clipped(name))
+    """It may wrap before a slash."""
+    return Markup("<code>{}</code>").format(
+        Markup("<wbr>").join(re.split(r"(?<=.)(?=/)", words.clipped(name)))
+    )
 
 
 def cocluster_link(cocluster: int, label: str) -> Markup:

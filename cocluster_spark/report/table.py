@@ -83,6 +83,9 @@ class Table:
     def _repr_html_(self) -> str:
         return for_notebook(self.__html__())
 
+    def __str__(self) -> str:
+        return f"{self.title}\n{self.to_pandas().to_string(index=False, max_rows=60, max_colwidth=60)}"
+
     def __repr__(self) -> str:
         return f"<Table {self.name}: {len(self.rows):,} rows>"
 

@@ -6,7 +6,7 @@ MAX_SHOWN = 160
 
 
 def plural(noun: str) -> str:
-    return re.sub(r"(?<=[^aeiou])y$", "ie", noun).removesuffix("s") + "s"
+    return re.sub(r"(?<=[^aeiou])y$", "ie", noun.replace("_", " ")).removesuffix("s") + "s"
 
 
 def count(value: float) -> str:
