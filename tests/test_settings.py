@@ -13,7 +13,7 @@ from cocluster_spark.errors import InputError
 def test_flags_override_the_file(tmp_path):
     file = tmp_path / "settings.toml"
     file.write_bytes(
-        b"\xef\xbb\xbf[Fit]\r\nk = 7\r\nMin-Sessions = 2\r\nsince = 2025-03-01\r\n[fit.cocs]\r\ntempering = 0.5"
+        b"\xef\xbb\xbf[fit]\r\nk = 7\r\nMin-Sessions = 2\r\nsince = 2025-03-01\r\n[fit.cocs]\r\ntempering = 0.5"
     )
     fit = load_settings(file).fit.updated(k="9", seed=None, cocs={"variant": "plsa"})
     assert (fit.k, fit.min_sessions, fit.since) == (9, 2, datetime(2025, 3, 1, tzinfo=UTC))

@@ -1,12 +1,13 @@
 """Reads DEST with deltalake, which shares no code with the writer."""
 
+import pandas as pd
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
 
 
 def read(dest, name):
     rows = QueryBuilder().register("t", DeltaTable(dest / name)).execute("SELECT * FROM t").read_all()
-    return pa.table(rows).to_pandas()
+    return pd.DataFrame(pa.table(rows).to_pydict())
 
 
 def best(run, object_type):
