@@ -95,10 +95,12 @@ def _weigh(
         return _shares(weights), texts if leads else None
     around = {name: _neighbours_texts(links[name], texts, name == INTRA) for name in weights if name in links}
     if not given:
-        trust = {name: _trust(texts, theirs) for name, theirs in around.items()}
+        # Where too few objects have both to tell, a part keeps its full weight.
+        testable = {name: theirs for name, theirs in around.items() if theirs[has_text].any(axis=1).sum() > 1}
+        trust = {name: _trust(texts, theirs) for name, theirs in testable.items()}
         if leads:
-            weights = {name: weight * trust[name] for name, weight in weights.items()}
-        weights[CONTENT] = 1.0 if leads else max(trust.values())
+            weights = {name: weight * trust.get(name, 1) for name, weight in weights.items()}
+        weights[CONTENT] = 1.0 if leads else max(trust.values(), default=1)
     weights = _shares(weights)
     blend = sum((weights[name] * theirs for name, theirs in around.items()), weights[CONTENT] * texts)
     return weights, unit_points(blend) if leads else None
@@ -132,8 +134,6 @@ def _neighbours_texts(links: sparse.csr_matrix, texts: np.ndarray, within: bool)
 def _trust(texts: np.ndarray, around: np.ndarray) -> float:
     """From 0 to 1, by how much more alike neighbours' texts are than chance would make them."""
     both = texts.any(axis=1) & around.any(axis=1)
-    if both.sum() < 2:
-        return 1.0  # nothing contradicts either part
     texts, around = texts[both], around[both]
     cosines = ((texts - texts.mean(axis=0)) * around).sum(axis=1)
     agreement = max(float(cosines.mean() - 2 * cosines.std() / np.sqrt(len(cosines))), 0)

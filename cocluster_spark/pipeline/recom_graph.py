@@ -99,7 +99,7 @@ class PackedGraph:
             {name: words for name, words in content.items() if words is not None},
             tables.named_by_words,
         )
-        self.columns = {name: ids.get(name, ids.get(big)) for name in self.row_links if name != CONTENT}
+        self.columns = {name: ids[name if name in ids else big] for name in self.row_links if name != CONTENT}
         self.holders = np.empty(0)
         self.objects = int(packed.sum(_count_rows)[0])
         if big in tables.content:
@@ -135,7 +135,7 @@ class PackedGraph:
                 )
         if name in texts:
             if not pc.any(pc.is_in(texts[name]["id"], ids)).as_py():
-                raise ids_do_not_match("--content", name)
+                raise ids_do_not_match("content", name)
             if name not in self.tables.only:
                 ids = _distinct([pa.chunked_array([ids]), texts[name]["id"]])
         if len(ids) > MAX_OBJECTS:
@@ -155,15 +155,15 @@ class PackedGraph:
             return
         holders, with_links = packed.index(self.columns | {CONTENT: words}).sum(_count_holders)
         if self.columns and not with_links:
-            raise ids_do_not_match("--content", big)
+            raise ids_do_not_match("content", big)
         kept = commonest(holders)
         self.columns[CONTENT], self.holders = words.take(kept), holders[kept]
 
 
-def ids_do_not_match(flag: str, name: str) -> InputError:
+def ids_do_not_match(table: str, name: str) -> InputError:
     return InputError(
-        f"No id in {flag} {name}=... is among the linked {name} ids. "
-        "Check that its first column holds those ids, spelled as in the relations."
+        f"No id in the {table} of {name} is among its ids in the other tables. "
+        "Check that the first column holds those ids, spelled alike."
     )
 
 

@@ -66,7 +66,7 @@ class Labels:
                 self.sides[name] = _classes(name, frame, packed.vocabularies[name], classes)
                 matched = self.sides[name].nnz
             if not matched:
-                raise ids_do_not_match("--labels", name)
+                raise ids_do_not_match("labels", name)
 
     def metrics(self, blocks: Blocks, ks: Mapping[str, int], settings: FitSettings) -> Iterator[Metric]:
         """A fit keeps only its last round, so this runs it again; it takes the same course."""

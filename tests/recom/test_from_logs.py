@@ -90,8 +90,6 @@ def test_without_referrers_pages_are_linked_by_consecutive_views(spark, ingested
     assert list(tables.relations) == [("visitor", "page"), ("page", "page")]
     kept = set(tables.only["page"].to_pylist())
     paths = [row.pages for row in logs.sessions().where("NOT is_automated").collect()]
-    steps = [
-        (a, b) for path in paths for a, b in pairwise(path) if a != b and {a, b} <= kept
-    ]
+    steps = [(a, b) for path in paths for a, b in pairwise(path) if a != b and {a, b} <= kept]
     links = tables.relations["page", "page"].collect()
     assert sorted(step for a, b, count in links for step in [(a, b)] * int(count)) == sorted(steps)

@@ -114,8 +114,8 @@ def test_a_graph_of_one_type(spark, table, tmp_path):
         ({"recom": {"weights": {"tag": {"inter": 1}}}}, {}, "`weights` names the type 'tag'"),
         ({"recom": {"weights": {"page": {"content": 1}}}}, {}, "but it has only inter"),
         ({"k_by_type": {"page": 61}}, {}, "-k page=61 is above the number of page ids.*60"),
-        ({}, {"content": "page"}, "No id in --content page"),
-        ({}, {"labels": "page"}, "No id in --labels page"),
+        ({}, {"content": "page"}, "No id in the content of page"),
+        ({}, {"labels": "page"}, "No id in the labels of page"),
     ],
 )
 def test_what_does_not_fit_the_relations_is_refused(table, reads, settings, given, message):
@@ -168,11 +168,19 @@ def test_hits_alone(spark, reads):
 
 def test_kmeans_alone(spark, table, reads):
     found = standalone.kmeans(spark, reads, 3, engine="spark", max_rounds=3).unpersist().toPandas()
-    assert nmi(PLANTED.session_clusters[found.object_id.astype(int)], found.cluster) > 0.5
+    rows = kmeans.unit_rows(PLANTED.hits).toarray()
+
+    def objective(rows, clusters):
+        return sum(np.linalg.norm(rows[clusters == cluster].sum(axis=0)) for cluster in range(3))
+
+    reached = objective(rows[found.object_id.astype(int)], found.cluster)
+    assert reached > objective(rows, PLANTED.session_clusters)
+    assert found.score.sum() == pytest.approx(reached, rel=0.01)
 
     texts = table(id=list("abcde"), text=["red fish", "red boat", "blue fish", "blue boat", ""])
     weights = table(id=list("abe"), weight=[1.0, 1e-6, 1.0])
     found = standalone.kmeans(spark, texts, 1, text=True, weights=weights).unpersist().collect()
     assert {row.object_id: round(row.score, 3) for row in found} == {"a": 1, "b": 0.5, "c": 0.5, "d": 0}
+    assert standalone.kmeans(spark, texts, 4, text=True).unpersist().select("cluster").distinct().count() == 4
     with pytest.raises(InputError, match="k = 0"):
         standalone.kmeans(spark, reads, 0)
