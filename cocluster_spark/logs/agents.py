@@ -1,9 +1,11 @@
 """User agents: which are bots, and what little of the others is stored."""
 
+import json
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.metadata import distribution
+from pathlib import Path
 
-import crawleruseragents
 import pyarrow as pa
 import pyarrow.compute as pc
 import ua_parser
@@ -24,7 +26,9 @@ UNLISTED = (
     r"|^(?:java|ruby|php|python|perl|node|prometheus|blackbox|postman|guzzle))"
 )
 ADDRESS = re.compile(r"(?<![\w/.])\d{1,3}(?:\.\d{1,3}){3}\b")
-BOTS = "|".join([*(entry["pattern"] for entry in crawleruseragents.CRAWLER_USER_AGENTS_DATA), UNLISTED])
+# Importing the list's package would compile every pattern, and read it in the locale's encoding.
+LIST_FILE = distribution("crawler-user-agents").locate_file("crawleruseragents/crawler-user-agents.json")
+BOTS = "|".join([*(entry["pattern"] for entry in json.loads(Path(str(LIST_FILE)).read_bytes())), UNLISTED])
 
 
 class Agents:
@@ -56,7 +60,13 @@ class Agents:
         return ADDRESS.sub(":address", masked(agent))[:200], reason
 
 
+@cache
+def _parser() -> ua_parser.Parser:
+    """Lazy, so that the many patterns for devices and systems are never compiled."""
+    return ua_parser.Parser(ua_parser.BasicResolver(ua_parser.load_lazy_builtins()))
+
+
 @lru_cache(maxsize=REMEMBERED)
 def _family(agent: str) -> str:
-    browser = ua_parser.parse_user_agent(agent)
+    browser = _parser().parse_user_agent(agent)
     return masked(browser.family)[:60] if browser else "Other"

@@ -143,7 +143,9 @@ def parse_batch(chunks: Sequence[Chunk], names: pa.Array, settings: IngestSettin
         tally.formats.update({(file, name): count for file, count in _counts(lines.file[rows])})
         tally.kinds.update(columns.counts(requests[-1]["kind"]))
         tally.dates.update(requests[-1]["date"].unique().to_pylist())
-        tally.from_one_address += max(columns.counts(addresses).values())
+        tally.from_one_address += int(
+            np.bincount(columns.recoded(addresses, addresses.dictionary).indices.to_numpy()).max()
+        )
         if settings.has_named_visitors:
             ids = (requests[-1][name].cast(pa.string()) for name in ("visitor_id", "client_id"))
             tally.named += pc.sum(pc.not_equal(*ids), min_count=0).as_py()

@@ -190,7 +190,9 @@ def header_of(line: bytes) -> str | None:
 def _split_request(fields: Fields) -> None:
     text = fields.text
     if "request" in text:
-        parts = columns.extract(text.pop("request"), r"(?s)^(?P<method>[A-Z][A-Z_-]{1,19}) +(?P<target>.+)")
+        parts = columns.extract(
+            text.pop("request"), r"(?s)^(?P<method>[A-Za-z][A-Za-z_-]{1,19}) +(?P<target>.+)"
+        )
         bare = pc.replace_substring_regex(
             parts["target"].dictionary, r" +(HTTP/\S*)?$", "", max_replacements=1
         )

@@ -12,7 +12,7 @@ Array = np.ndarray
 # What a field must look like. These checks keep a line out of a format that is not its own.
 TEXT, WORD, LIST, USER, SERVER_NAME, STATUS, NUMBER, TIME, PATH, METHOD, ADDRESS = range(11)
 
-TAB, SPACE, QUOTE, COMMA, DASH, DOT, SLASH, COLON, BACKSLASH = b'\t ",-./:\\'
+TAB, RETURN, SPACE, QUOTE, COMMA, DASH, DOT, SLASH, COLON, BACKSLASH = b'\t\r ",-./:\\'
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
 MAX_JSON_DEPTH = 32
 HASH_FACTOR, HASH_MASK = 1_000_003, (1 << 42) - 1
@@ -131,11 +131,13 @@ def scan_format(
         if at == end:
             fits[line] = True
         elif at >= 0 and is_open and data[at] <= SPACE:
-            in_quotes = False  # An unclosed quote shows a line that was cut short.
-            while at < end:
+            in_quotes = (
+                False  # An unclosed quote shows a line cut short, and a carriage return several lines.
+            )
+            while at < end and data[at] != RETURN:
                 in_quotes ^= data[at] == QUOTE
                 at += 2 if data[at] == BACKSLASH else 1
-            fits[line] = not in_quotes
+            fits[line] = at >= end and not in_quotes
     return fits
 
 
@@ -222,11 +224,13 @@ def gather(data: Array, starts: Array, ends: Array) -> tuple[Array, Array]:
 @kernel
 def integers(data: Array, starts: Array, ends: Array) -> Array:
     """Each span as a number: -1 where it has no digits, and 0 where it is negative."""
-    numbers = np.full(len(starts), -1, np.int64)
+    numbers = np.empty(len(starts), np.int64)
     for row in range(len(starts)):
-        for at in range(starts[row], min(ends[row], starts[row] + 18)):
+        start, number = starts[row], -1
+        for at in range(start, min(ends[row], start + 18)):
             if is_digit(data[at]):
-                numbers[row] = 0 if data[starts[row]] == DASH else max(numbers[row], 0) * 10 + data[at] - 48
-            elif at > starts[row]:
+                number = max(number, 0) * 10 + data[at] - 48
+            elif at > start:
                 break
+        numbers[row] = min(number, 0) if data[start] == DASH else number
     return numbers

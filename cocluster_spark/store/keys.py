@@ -12,9 +12,11 @@ KEY_FILE = ".cocluster-key"
 
 
 def find_key(store: Store, given: str | None) -> str | None:
-    """The key from the argument, the environment or DEST's folder. None if that folder has none yet."""
+    """The key from the argument, the environment, Databricks or DEST's folder. None if that has none yet."""
     if key := given or os.environ.get(KEY_VARIABLE):
         return key
+    if store.folder is None and "DATABRICKS_RUNTIME_VERSION" in os.environ:
+        return _databricks_secret()
     if store.folder is None:
         raise InputError(
             f"{store.location} is not a local folder, so no hashing key can be kept in it. Set {KEY_VARIABLE} to "
@@ -29,6 +31,19 @@ def find_key(store: Store, given: str | None) -> str | None:
         raise InputError(
             f"Cannot read {path}: {error.strerror}. Run as its owner, or set {KEY_VARIABLE}."
         ) from None
+
+
+def _databricks_secret() -> str:
+    """Serverless compute has no way to put a secret in the environment."""
+    try:
+        from databricks.sdk.runtime import dbutils
+
+        return dbutils.secrets.get("cocluster", "key")
+    except Exception as error:
+        raise InputError(
+            f"Cannot read the hashing key ({type(error).__name__}). Store a long random secret as `key` in the "
+            f"secret scope `cocluster` (docs/databricks.md), or set {KEY_VARIABLE}, or pass key=."
+        ) from error
 
 
 def new_key() -> str:

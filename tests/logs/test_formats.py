@@ -123,7 +123,7 @@ def test_other_tools_test_logs_give_their_expected_values(data):
             assert not time or abs(row["time"] - time) < precision, (expected, number)
             assert status is None or row["status"] == int(status), (expected, number)
             assert size is None or row["bytes"] == int(size), (expected, number)
-            assert not method or row["method"] == method.upper(), (expected, number)
+            assert not method or row["method"].upper() == method.upper(), (expected, number)
             assert not target or row["target"].endswith(target), (expected, number)
             checked += 1
     assert checked > 90
@@ -180,6 +180,10 @@ def test_every_line_is_accounted_for():
     )
     assert len(requests(text)) == 7 and batch(text).tally.lines.total() == 12
     assert rejects(text) == [(10, "unknown_format"), (11, "bad_timestamp"), (12, "line_too_long")]
+
+
+def test_lines_joined_by_carriage_returns_are_not_read_as_one_request():
+    assert rejects(line().replace("\n", "\r") * 3) == [(1, "unknown_format")]
 
 
 def test_offsets_are_applied_and_months_are_english_in_any_locale():
