@@ -17,9 +17,6 @@ from cocluster_spark.pipeline import recom_logs
 from cocluster_spark.pipeline.problem import Inputs, Problem
 from cocluster_spark.pipeline.recom_graph import MAX_OBJECTS, PackedGraph, Tables, choose_big_type, row_links
 from cocluster_spark.pipeline.recom_measure import Labels, held_out_metrics
-from cocluster_spark.pipeline.saved import MODEL_CLASSES
-
-MODEL_CLASSES.setdefault("recom", Recom)
 
 
 def prepare(inputs: Inputs) -> Problem:

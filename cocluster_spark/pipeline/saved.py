@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 
 from cocluster_spark.models.fitted import RowModel
 from cocluster_spark.models.plsa import Mixture, Plsa
+from cocluster_spark.models.recom_similarity import Recom
 from cocluster_spark.models.spectral import Spectral
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.models import model_rows, read_model
 
 # These names, and the classes' field names, are part of the stored format.
-MODEL_CLASSES: dict[str, Any] = {"mixture": Mixture, "plsa": Plsa, "spectral": Spectral}
+MODEL_CLASSES: dict[str, Any] = {"mixture": Mixture, "plsa": Plsa, "recom": Recom, "spectral": Spectral}
 
 
 @dataclass(frozen=True)
