@@ -112,11 +112,12 @@ def _goal(data: RunData, rows: list[Row]) -> Markup:
         r["cocluster"]: (r["regrouped_rows"], r["regrouped_size"]) for r in rows if r["regrouped_size"]
     }
     if rows[-1]["gathers_goal"] and not regrouped:
-        rates = Rates.against_rest(*counts[rows[-1]["cocluster"]], reached, data.total)
+        rates = _rates(rows[-1], "rows", data.sizes[rows[-1]["cocluster"]], data.total)
         text = "{who} gathers the {rows} that reach {goal}: {hits} of its own do ({rate}), against {other} of the rest."
         return _say(data, text, rows[-1]["cocluster"], goal=goal, **rates.words())
     rated = [
-        (Rates.against_rest(*own, reached, data.total), id_) for id_, own in (regrouped or counts).items()
+        (Rates.against_rest(hits, size, reached, data.total), id_)
+        for id_, (hits, size) in (regrouped or counts).items()
     ]
     above, below = [each for each in rated if each[0].z > 0], [each for each in rated if each[0].z < 0]
     if not above and not below:
@@ -127,11 +128,11 @@ def _goal(data: RunData, rows: list[Row]) -> Markup:
             text, hits=count(reached), rows=data.rows_noun, rate=percent(reached / data.total), goal=goal
         )
     rates, cocluster = above[0] if above else below[-1]
-    text = "{who} reaches {goal} in {only}{hits} {rows} ({rate}{how}), against {other} for the rest."
+    text = "In {who}, {only}{hits} {rows} ({rate}{how}) reach {goal}, against {other} of the rest."
     how = " once regrouped" * bool(regrouped)
     said = _say(data, text, cocluster, goal=goal, only="" if above else "only ", how=how, **rates.words())
     if above and below:
-        said += _say(data, " {who} does so in only {hits} ({rate}).", below[-1][1], **below[-1][0].words())
+        said += _say(data, " In {who}, only {hits} ({rate}) do.", below[-1][1], **below[-1][0].words())
     return said
 
 

@@ -19,7 +19,9 @@ ROWS = pa.schema(
 visitors, pages = st.sampled_from("uvwx"), st.sampled_from("abcde")
 visits = st.dictionaries(
     st.tuples(visitors, st.integers(0, 4)),
-    st.tuples(st.sampled_from([None, 0, 1]), st.lists(pages, min_size=1, max_size=12), st.sampled_from([None, "s"])),
+    st.tuples(
+        st.sampled_from([None, 0, 1]), st.lists(pages, min_size=1, max_size=12), st.sampled_from([None, "s"])
+    ),
     max_size=20,
 )
 
@@ -34,7 +36,10 @@ def split(rows, key, parts, schema):
 @given(visits, st.lists(st.tuples(visitors, st.integers(-10, 500), pages), max_size=30), st.integers(1, 3))
 def test_counts_match_a_plain_count(visits, errors, parts):
     rows = [{"kind": "asset", "views": 7}]
-    rows += [{"kind": "error", "visitor_id": v, "time": t, "path": p, "status": 404, "views": 1} for v, t, p in errors]
+    rows += [
+        {"kind": "error", "visitor_id": v, "time": t, "path": p, "status": 404, "views": 1}
+        for v, t, p in errors
+    ]
     true = defaultdict(list)
     for (visitor, slot), (cocluster, path, source) in visits.items():
         start, placed = 100 * slot, cocluster is not None
@@ -46,12 +51,17 @@ def test_counts_match_a_plain_count(visits, errors, parts):
         )
         met = {("error", p, "404") for v, t, p in errors if v == visitor and start <= t < start + 20 + GAP}
         facts = {("entry", path[0], None), ("exit", path[-1], None), ("period", str(slot), None), *met}
-        facts |= {("source" if source else "no_source", source, None), *[("any_error", None, None)] * bool(met)}
+        facts |= {
+            ("source" if source else "no_source", source, None),
+            *[("any_error", None, None)] * bool(met),
+        }
         facts |= {("step", *pair) for pair in pairwise(path) if pair[0] != pair[1]}
         for fact in [("outcome", outcome, None), *(facts if placed else ())]:
             true[cocluster, *fact].append(visitor)
 
-    counts = [batch for part in split(rows, "visitor_id", parts, ROWS) for batch in count_by_visitor(GAP, part)]
+    counts = [
+        batch for part in split(rows, "visitor_id", parts, ROWS) for batch in count_by_visitor(GAP, part)
+    ]
     by_item = split(pa.Table.from_batches(counts, COUNTS).to_pylist(), "item", parts, COUNTS)
     common = pa.array(list("abc"))
     totals = [batch for part in by_item for batch in total_by_item(MIN_VISITORS, common, "count", part)]

@@ -144,9 +144,8 @@ def test_the_findings_tell_the_planted_story(demo):
 
     assert finding("/hiking", "largest")
     assert finding("/kayaking", "grew")
-    assert any(
-        "/camping" in each.partition("reaches")[0] for each in demo.report.findings if "reaches" in each
-    )
+    [goal] = [sentence for sentence in demo.report.findings if f"reach {demo.site.goal}" in sentence]
+    assert "/camping" in goal.partition("reach")[0]  # though the buyers form a co-cluster of their own
     assert not finding("gets error")  # errors are planted evenly
 
 
