@@ -6,6 +6,7 @@ import sys
 import typer
 
 from cocluster_spark.cli import assign, fit, generate, ingest, report, run, upkeep
+from cocluster_spark.cli.failures import explain
 from cocluster_spark.errors import CoclusterError
 from cocluster_spark.progress import log
 
@@ -32,9 +33,14 @@ def main(arguments: list[str] | None = None) -> None:
     log.setLevel(logging.INFO)
     try:
         app(arguments, prog_name="cocluster")
-    except CoclusterError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
+    except Exception as error:
+        known = error if isinstance(error, CoclusterError) else explain(error)
+        if known is None:
+            raise
+        if known is not error:
+            log.debug("The whole trace:", exc_info=True)
+        print(f"Error: {known}", file=sys.stderr)
+        sys.exit(known.exit_code)
     except SystemExit as leaving:
         if leaving.code:
             raise
