@@ -66,7 +66,9 @@ def _hubs_and_authorities(inputs: Inputs, blocks: Blocks, results: Results) -> I
         return
     views = blocks.sum(partial(_count_views, relation))[0] if inputs.settings.weight == "hits" else None
     popularity = results.degrees if views is None else views
-    for aspect, scores in (("hub", pages.hub), ("authority", pages.authority)):
+    # Without links among the pages the two scores are the same.
+    hubs = {} if np.allclose(pages.hub, pages.authority, atol=0) else {"hub": pages.hub}
+    for aspect, scores in {**hubs, "authority": pages.authority}.items():
         best = np.argsort(-scores, kind="stable")[:RANKED_PAGES]
         for page in best[scores[best] > 0]:
             yield {

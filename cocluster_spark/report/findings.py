@@ -128,11 +128,13 @@ def _goal(data: RunData, rows: list[Row]) -> Markup:
             text, hits=count(reached), rows=data.rows_noun, rate=percent(reached / data.total), goal=goal
         )
     rates, cocluster = above[0] if above else below[-1]
-    text = "In {who}, {only}{hits} {rows} ({rate}{how}) reach {goal}, against {other} of the rest."
-    how = " once regrouped" * bool(regrouped)
-    said = _say(data, text, cocluster, goal=goal, only="" if above else "only ", how=how, **rates.words())
+    text = "In {who}, {only}{hits} {rows} ({rate}) reach {goal}, against {other} of the rest."
+    said = _say(data, text, cocluster, goal=goal, only="" if above else "only ", **rates.words())
     if above and below:
         said += _say(data, " In {who}, only {hits} ({rate}) do.", below[-1][1], **below[-1][0].words())
+    if regrouped:
+        text = ' This counts the {rows} of #{id} <a href="#goals">where they fit next best</a>.'
+        said += sentence(text, rows=data.rows_noun, id=rows[-1]["cocluster"])
     return said
 
 

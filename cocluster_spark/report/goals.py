@@ -39,7 +39,10 @@ def goal_table(data: RunData, goals: Sequence[str]) -> tuple[Table, list[str]]:
     if gathering := ", ".join(dict.fromkeys(f"#{row['cocluster']}" for row in rows if row["gathers_goal"])):
         note = f"The way to the goal is itself a co-cluster ({gathering}), which lowers the others' rates."
         if any(row["regrouped_share"] is not None for row in rows):
-            columns.append(Column("regrouped_share", "Regrouped rate", "bar"))
+            columns += [
+                Column("regrouped_rows", "Regrouped", "count"),
+                Column("regrouped_share", "Regrouped rate", "bar"),
+            ]
             note += f" Compare the regrouped rates: they count its {data.rows_noun} where they fit next best."
         elif data.record.method == "cocs":
             note += " Fit with --goal to correct for that."

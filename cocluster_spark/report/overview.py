@@ -56,7 +56,7 @@ def coclusters(data: RunData) -> Table:
     note += "."
     if "stability" in data.scores:
         columns.append(Column("stability", "Stability", "score"))
-        note += " Stability is 1 if refits find the same co-cluster; below 0.5, do not rely on it."
+        note += " Stability is 1 if refits find the same co-cluster, and weak below 0.5."
     return Table("coclusters", "Co-clusters", columns, rows, note, footer=1)
 
 

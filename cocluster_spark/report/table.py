@@ -51,7 +51,6 @@ class Table:
             name=f"{self.name}-{cocluster}",
             columns=[column for column in self.columns if column.kind != "cocluster"],
             rows=[row for row in self.rows if row["cocluster"] == cocluster],
-            note="",
             footer=0,
         )
 
@@ -74,11 +73,14 @@ class Table:
         return list(self.rows[0]) if self.rows else [column.key for column in self.columns]
 
     def __html__(self) -> Markup:
-        bars = [
-            key for column in self.columns if column.kind == "bar" for key in (column.key, column.against)
-        ]
-        longest = max((row[key] or 0 for row in self.rows for key in bars if key), default=0)
-        return render("table.html", table=self, longest=longest or 1, link=cocluster_link)
+        longest = {
+            column.key: max(
+                (row[key] or 0 for row in self.rows for key in (column.key, column.against) if key), default=0
+            )
+            for column in self.columns
+            if column.kind == "bar"
+        }
+        return render("table.html", table=self, longest=longest, link=cocluster_link)
 
     def _repr_html_(self) -> str:
         return for_notebook(self.__html__())

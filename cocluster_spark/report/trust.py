@@ -84,7 +84,12 @@ def _choice_of_k(data: RunData) -> Reading:
     k, tried = data.record.k, _series(data, "perplexity_by_k")
     if len(tried) < 2 or k not in tried:
         text = f"K = {k} was given, so no other number of co-clusters was tried. -k auto compares them."
-        if data.record.settings["k"] == "auto" and not data.record.settings["start_from"] and tried:
+        settings = data.record.settings
+        if (
+            settings["k"] == "auto"
+            and not settings["start_from"]
+            and data.record.row_type not in settings["k_by_type"]
+        ):
             text = f"There was too little data to compare values of K, so it is {k}."
         return Reading("The choice of K", text)
     best = min(tried, key=tried.__getitem__)

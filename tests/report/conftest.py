@@ -69,7 +69,7 @@ def hostile(spark, tmp_path_factory):
             )
     (folder / "access.log").write_text("".join(lines))
     out = folder / "tables"
-    run = cocluster.run(spark, folder / "access.log", out, k=2, goals=["/a/1", "/nowhere"])
+    run = cocluster.run(spark, folder / "access.log", out, k=2, partitions=3, goals=["/a/1", "/nowhere"])
     names = ["=1+1</script><b onclick='x'>\"", "@SUM(1)'; --"]
     run.name(0, names[0])
     run.name(1, names[1])
