@@ -27,6 +27,7 @@ from cocluster_spark.progress import stage
 from cocluster_spark.sources import Source, read_table
 from cocluster_spark.sources.locate import explained, name_of
 from cocluster_spark.store.delta import Store, text_literal
+from cocluster_spark.store.erasures import Erasures
 from cocluster_spark.store.loads import Loaded
 from cocluster_spark.store.log_tables import LOADS, REJECTS, REQUESTS
 from cocluster_spark.store.scratch import Scratch
@@ -59,6 +60,7 @@ def from_files(
     settings: IngestSettings,
     hasher: Hasher,
     scratch: Scratch,
+    erasures: Erasures,
 ) -> Arrival:
     stamps, known = _known_logs(before) if before else (set(), [])
     changed = [file for file in files if file.stamp not in stamps]
@@ -83,10 +85,12 @@ def from_files(
         with stage(f"Parsing {sum(one.size for one in readings) / 1e6:,.1f} MB"):
             packed = scratch.hold(reading.parse_logs(store.spark, readings, arrival.settings, hasher))
             arrival.tally = reading.total(packed)
-        arrival.requests = unpack(packed, "requests", _schema(REQUESTS))
+        arrival.requests = erasures.drop(unpack(packed, "requests", _schema(REQUESTS)))
         arrival.rejects = unpack(packed, "rejects", _schema(REJECTS))
         needed = pa.schema(map(REQUESTS.schema.field, NEEDED))
-        arrival.visits = unpack(packed, "requests", needed, None if settings.has_named_visitors else is_visit)
+        arrival.visits = erasures.drop(
+            unpack(packed, "requests", needed, None if settings.has_named_visitors else is_visit)
+        )
     arrival.files = _file_rows(readings, arrival.tally) + [
         _identity(copy) | {"status": "copy"} for copy in copies
     ]
@@ -177,6 +181,7 @@ def from_events(
     settings: IngestSettings,
     hasher: Hasher,
     scratch: Scratch,
+    erasures: Erasures,
 ) -> Arrival:
     """Rows have no position, so one that stands n times here and m times in DEST is added n - m times."""
     name = ", ".join(name for name, _ in tables)
@@ -186,7 +191,7 @@ def from_events(
         rows, *others = (events.parse(schema, settings, hasher) for _, events in tables)
         for other in others:
             rows = rows.union(other.exceptAll(rows))
-        rows = scratch.hold(rows)
+        rows = scratch.hold(erasures.drop(rows))
         if before:
             dates = [row[0] for row in rows.select("date").distinct().dropna().collect()]
             held = before.read(REQUESTS).where(F.col("date").isin(dates)).select(*schema.names)

@@ -22,9 +22,11 @@ from cocluster_spark.progress import stage
 from cocluster_spark.sources import Source
 from cocluster_spark.store import keys, loading
 from cocluster_spark.store.delta import Store
+from cocluster_spark.store.destination import ALL_TABLES, refuse_unusable
+from cocluster_spark.store.erasures import Erasures
 from cocluster_spark.store.loads import LineCounts, Loaded, current
 from cocluster_spark.store.lock import exclusive
-from cocluster_spark.store.log_tables import REJECTS, REQUESTS, SESSION_PAGES, SESSIONS
+from cocluster_spark.store.log_tables import DATA_TABLES, LOADS, REJECTS, REQUESTS, SESSION_PAGES, SESSIONS
 from cocluster_spark.store.scratch import Scratch
 from cocluster_spark.store.table import Table
 
@@ -71,7 +73,7 @@ def ingest(
     sources = logs if isinstance(logs, Sequence) and not isinstance(logs, str) else [logs]
     candidates(settings.format)
     given_key = keys.find_key(store, key)
-    loading.refuse_foreign_tables(store)
+    refuse_unusable(store, (*DATA_TABLES, LOADS) if store.exists(LOADS) else ALL_TABLES)
     with exclusive(store) as check_lock, Scratch() as scratch:
         last = current(store)
         before = None if rebuild else last
@@ -85,7 +87,7 @@ def ingest(
         versions = loading.repair(before) if before else {}
         if before and versions != before.versions:
             before = replace(before, versions=versions)
-        arrival = read(before, settings, hasher, scratch)
+        arrival = read(before, settings, hasher, scratch, Erasures.read(store))
         _check_rejects(arrival, is_first=before is None)
 
         load_id = last.load_id + 1 if last else 1

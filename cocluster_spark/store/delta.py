@@ -141,8 +141,11 @@ class Store:
         return frame
 
     def _write(self, table: Table, frame: DataFrame, mode: str, **options: str) -> None:
+        if table.statistics:
+            options["delta.dataSkippingStatsColumns"] = table.statistics
         fields = from_arrow_schema(table.schema).fields
-        typed = frame.select(*(F.col(field.name).cast(field.dataType) for field in fields))
+        # By name: Spark Connect gives a StringType object a collation, which other Delta readers refuse.
+        typed = frame.select(*(F.col(field.name).cast(field.dataType.simpleString()) for field in fields))
         # Deletion vectors, on by default on Databricks, would raise the reader version above 1.
         writer = typed.write.format("delta").mode(mode).option("delta.enableDeletionVectors", "false")
         writer = writer.options(**options).partitionBy(*table.partition_by)

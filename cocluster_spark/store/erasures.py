@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from typing import Self
 
 import pyarrow as pa
+from pyspark.sql import DataFrame
 
 from cocluster_spark.frames import to_arrow
 from cocluster_spark.store.delta import Store
@@ -34,6 +35,10 @@ class Erasures:
 
     def __bool__(self) -> bool:
         return bool(self.before or self.visitors)
+
+    def drop(self, requests: DataFrame) -> DataFrame:
+        """Without the erased ones. Rejects among them have no time, and stay."""
+        return requests.where(f"NOT coalesce({self.erased('time')}, false)") if self else requests
 
     def erased(self, time: str) -> str:
         """SQL that is true of the erased rows of a table with `date`, `visitor_id` and this time column."""

@@ -13,41 +13,11 @@ from cocluster_spark.errors import InputError
 from cocluster_spark.progress import log
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.loads import Loaded
-from cocluster_spark.store.lock import LOCKS
 from cocluster_spark.store.log_tables import DATA_TABLES, LOADS
 from cocluster_spark.store.table import FORMAT_VERSION, Table
 
 # In the history of each table, this marks our commits from those of a user's OPTIMIZE or DELETE.
 NOTE = "cocluster ingest"
-
-# Statistics of other columns would slow each write, skip no file, and copy visitors' ids into the Delta log.
-STATISTICS = {
-    "requests": "time,load_id",
-    "rejects": "load_id",
-    "sessions": "start,end",
-    "session_pages": "start",
-}
-
-
-def refuse_foreign_tables(store: Store) -> None:
-    """A first load overwrites, so whatever has one of our names must be ours."""
-    for table in (*DATA_TABLES, LOADS, LOCKS):
-        if store.folder and not (store.folder / table.name).exists():
-            continue
-        if store.exists(table):
-            is_ours = set(table.schema.names) <= set(store.read(table).columns)
-        else:
-            is_ours = not store.folder or _is_unfinished_first_write(store, table)
-        if not is_ours:
-            raise InputError(
-                f"{store.location} already holds something called {table.name} that cocluster did not write. "
-                "Choose another --out."
-            )
-
-
-def _is_unfinished_first_write(store: Store, table: Table) -> bool:
-    folder = store.folder / table.name  # type: ignore[operator]
-    return folder.is_dir() and (not any(folder.iterdir()) or (folder / "_delta_log").is_dir())
 
 
 def repair(loaded: Loaded) -> dict[str, int]:
@@ -80,11 +50,10 @@ def write_tables(store: Store, writes: Mapping[Table, tuple[DataFrame, str | Non
 
     def write(table: Table) -> int:
         frame, replacing = writes[table]
-        options = {"userMetadata": NOTE, "delta.dataSkippingStatsColumns": STATISTICS[table.name]}
         if replacing is None:
-            store.append(table, frame, **options)
+            store.append(table, frame, userMetadata=NOTE)
         else:
-            store.replace(table, frame, None if replacing == "true" else replacing, **options)
+            store.replace(table, frame, None if replacing == "true" else replacing, userMetadata=NOTE)
         return store.version(table)
 
     return dict(zip((table.name for table in writes), _together(write, [*writes]), strict=True))

@@ -31,11 +31,13 @@ REQUESTS = Table(
         }
     ),
     ("date",),
+    statistics="time,load_id",
 )
 
 REJECTS = Table(
     "rejects",
     pa.schema({"load_id": pa.int64(), "file": pa.string(), "position": pa.int64(), "reason": pa.string()}),
+    statistics="load_id",
 )
 
 SESSIONS = Table(
@@ -57,6 +59,7 @@ SESSIONS = Table(
         }
     ),
     ("date",),
+    statistics="start,end",
 )
 
 SESSION_PAGES = Table(
@@ -73,6 +76,7 @@ SESSION_PAGES = Table(
         }
     ),
     ("date",),
+    statistics="start",
 )
 
 LOADS = Table(

@@ -7,9 +7,9 @@ from cocluster_spark.store.table import TIMESTAMP, Table
 TEXT, INT, LONG, DOUBLE, FLAG = pa.string(), pa.int32(), pa.int64(), pa.float64(), pa.bool_()
 
 
-def run_table(name: str, /, **columns: pa.DataType) -> Table:
+def run_table(name: str, statistics: str | None = None, /, **columns: pa.DataType) -> Table:
     """Each run's rows are a partition, so removing a run rewrites nothing."""
-    return Table(name, pa.schema({"run_id": TEXT, **columns}), ("run_id",))
+    return Table(name, pa.schema({"run_id": TEXT, **columns}), ("run_id",), statistics)
 
 
 RUNS = Table(
@@ -75,6 +75,7 @@ COCLUSTER_PAGES = run_table(
 
 MEMBERSHIPS = run_table(
     "memberships",
+    "object_type,cluster",
     object_type=TEXT,
     object_id=TEXT,
     cluster=INT,
@@ -155,6 +156,7 @@ ASSIGNMENTS = Table(
         }
     ),
     ("date",),
+    statistics="start",
 )
 
 # The tables whose rows count only once their run has a row in RUNS.

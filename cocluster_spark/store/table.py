@@ -15,3 +15,5 @@ class Table:
     name: str
     schema: pa.Schema
     partition_by: tuple[str, ...] = ()
+    # The only columns to keep statistics of, in a table where others would copy visitors' ids into the Delta log.
+    statistics: str | None = None
