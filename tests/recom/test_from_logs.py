@@ -50,7 +50,7 @@ def window(spark, dest, **columns):
 def test_visitors_pages_and_queries(spark, ingested):
     site, dest = ingested
     audiences = set(site.pages.values()) - {"shared"}
-    run = fit(spark, dest, FitSettings(method="recom", k=len(audiences), diagnostics=False))
+    run = fit(spark, dest, FitSettings(method="recom", k=len(audiences), min_visitors=9, diagnostics=False))
     members = run.memberships.where("is_best").toPandas()
     assert set(members.object_type) == {"visitor", "page", "query"}
     pages = members[members.object_type == "page"]
@@ -63,7 +63,7 @@ def test_visitors_pages_and_queries(spark, ingested):
     visitors = dict(searches.groupBy("search").agg(F.count_distinct("visitor_id")).collect())
     assert (
         min(visitors.values())
-        < 3
+        < 9
         <= min(map(visitors.get, members.object_id[members.object_type == "query"]))
     )
 
