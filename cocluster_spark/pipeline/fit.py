@@ -1,7 +1,6 @@
 """`fit`: pack the data, solve, test the result, and store it as a run."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -20,14 +19,14 @@ from cocluster_spark.models.choose_k import Choice, choose_k
 from cocluster_spark.models.fitted import Fitted, Metric
 from cocluster_spark.pipeline import matrix
 from cocluster_spark.pipeline.lineage import Row, follow, previous_run
-from cocluster_spark.pipeline.problem import Inputs, Problem
+from cocluster_spark.pipeline.problem import Inputs, Problem, read_inputs
 from cocluster_spark.pipeline.profile import profile
 from cocluster_spark.pipeline.results import Results
 from cocluster_spark.pipeline.run import Run
 from cocluster_spark.pipeline.saved import Saved
-from cocluster_spark.pipeline.window import LogWindow, Span
+from cocluster_spark.pipeline.window import Span
 from cocluster_spark.progress import stage
-from cocluster_spark.sources import Source, read_content, read_labels, read_relation
+from cocluster_spark.sources import Source
 from cocluster_spark.store import run_tables as tables
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.destination import ALL_TABLES, refuse_unusable, refuse_unwritable
@@ -68,7 +67,7 @@ def fit(
     start = pick_run(store, history, settings.start_from) if settings.start_from else None
     with Scratch(store) as scratch:
         with stage("Packing the matrix", seconds):
-            inputs = _read_inputs(store, scratch, settings, relations or {}, content or {}, labels or {})
+            inputs = read_inputs(store, scratch.hold, settings, relations or {}, content or {}, labels or {})
             span = inputs.logs.span() if inputs.logs else Span()
             problem = _prepare(inputs, Saved.read(store, start.run_id) if start else None)
             k = _given_k(problem, settings, start)
@@ -150,35 +149,6 @@ def fit(
             f"Run {run_id} is stored as failed: {record.failed_gate}. Try more data or a smaller K."
         )
     return Run(store, record, {tables.PROFILES: tables.PROFILES.schema.empty_table(), **small}, saved)
-
-
-def _read_inputs(
-    store: Store,
-    scratch: Scratch,
-    settings: FitSettings,
-    relations: Mapping[str, Source],
-    content: Mapping[str, Source],
-    labels: Mapping[str, Source],
-) -> Inputs:
-    if relations and (settings.since or settings.until or settings.weight == "time"):
-        raise InputError(
-            "A relation has no times, so --since, --until and --weight time apply to ingested logs only."
-        )
-    spark = store.spark
-    return Inputs(
-        settings,
-        scratch.hold,
-        None if relations else LogWindow.open(store, settings.since, settings.until),
-        {_types(name): read_relation(spark, source, _types(name)) for name, source in relations.items()},
-        {name: read_content(spark, source, [name]) for name, source in content.items()},
-        {name: read_labels(spark, source, [name]) for name, source in labels.items()},
-    )
-
-
-def _types(name: str) -> tuple[str, str]:
-    if not (match := re.fullmatch(r"([\w-]+):([\w-]+)", name)):
-        raise InputError(f"{name!r} does not name a relation. Give its two types, as in session:page.")
-    return match[1], match[2]
 
 
 def _prepare(inputs: Inputs, earlier: Saved | None) -> Problem:

@@ -20,7 +20,7 @@ from cocluster_spark.frames import to_frame
 from cocluster_spark.models.graph import CONTENT, check_cells
 from cocluster_spark.models.hits import Scores, extended_hits, row_scores
 from cocluster_spark.models.kmeans import WEIGHT, nearest, spherical_kmeans
-from cocluster_spark.pipeline.fit import _types as relation_types
+from cocluster_spark.pipeline.problem import read_relations
 from cocluster_spark.pipeline.recom import check_types
 from cocluster_spark.pipeline.recom_graph import PackedGraph, Tables, choose_big_type
 from cocluster_spark.progress import log
@@ -64,7 +64,7 @@ def hits(
     )
     if not isinstance(relations, Mapping) or not relations:
         raise InputError('hits needs relations by their types, as in {"page:page": links}.')
-    frames = {relation_types(name): read_relation(spark, source) for name, source in relations.items()}
+    frames = read_relations(spark, relations)
     check_types("`intra`", given.intra, dict.fromkeys(name for pair in frames for name in pair))
     big = choose_big_type(frames, big_type)
     with Scratch() as scratch, threadpool_limits(1):
