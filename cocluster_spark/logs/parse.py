@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from urllib.parse import unquote
 
 import numpy as np
@@ -117,7 +118,7 @@ class Lines:
     def _under_headers(self) -> Iterator[tuple[str, np.ndarray]]:
         firsts = sorted(self._headers)
         runs = defaultdict(list)
-        for first, last in zip(firsts, [*firsts[1:], len(self.starts)], strict=True):
+        for first, last in pairwise([*firsts, len(self.starts)]):
             if header := self._headers[first]:
                 runs[header].append(first + np.flatnonzero(self.outcome[first:last] == UNKNOWN_FORMAT))
         return ((header, np.concatenate(lines)) for header, lines in runs.items())
