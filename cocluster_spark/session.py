@@ -38,6 +38,8 @@ def local_settings() -> dict[str, str]:
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": str(2 * cores),
+        # VACUUM lists each table in this many tasks, 10,000 by default.
+        "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(cores),
         "spark.databricks.delta.snapshotPartitions": "1",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
     }
