@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # Set by spark-submit, for Spark Connect, and on Databricks.
 PLATFORM_VARIABLES = ("PYSPARK_GATEWAY_PORT", "SPARK_REMOTE", "DATABRICKS_RUNTIME_VERSION")
+# Columns for which Parquet's writer would build a dictionary in vain.
+RARELY_REPEATED = ("time", "position", "bytes", "start", "end", "seconds", "object_id", "score")
 
 
 def local_settings() -> dict[str, str]:
@@ -41,6 +43,9 @@ def local_settings() -> dict[str, str]:
         # VACUUM lists each table in this many tasks, 10,000 by default.
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(cores),
         "spark.databricks.delta.snapshotPartitions": "1",
+        # Without Hadoop's native library, each checksum file costs a `chmod` process.
+        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+        **{f"spark.hadoop.parquet.enable.dictionary#{column}": "false" for column in RARELY_REPEATED},
         "spark.python.sql.dataFrameDebugging.enabled": "false",
     }
 

@@ -21,11 +21,15 @@ def task(function: Callable[Arguments, Iterator[Batch]]) -> Callable[Arguments, 
 
     @wraps(function)
     def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Iterator[Batch]:
-        global _modules_when_frozen
         yield from function(*arguments, **keywords)
-        if len(sys.modules) > _modules_when_frozen:
-            _modules_when_frozen = len(sys.modules)
-            gc.collect()
-            gc.freeze()
+        _freeze_new_imports()
 
     return run
+
+
+def _freeze_new_imports() -> None:
+    global _modules_when_frozen
+    if len(sys.modules) > _modules_when_frozen:
+        _modules_when_frozen = len(sys.modules)
+        gc.collect()
+        gc.freeze()

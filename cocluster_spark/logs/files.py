@@ -22,6 +22,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from cocluster_spark import worker
 from cocluster_spark.errors import InputError
 
 if TYPE_CHECKING:
@@ -153,9 +154,11 @@ def map_files(
     local = [files for group in groups if (files := [file for file in group if not file.is_remote])]
     remote = {file.name: file for group in groups for file in group if file.is_remote}
 
+    @worker.task
     def on_local(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return task(file for batch in batches for index in batch["id"].to_pylist() for file in local[index])
 
+    @worker.task
     def on_remote(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         pairs = (pair for batch in batches for pair in zip(batch["path"], batch["content"], strict=True))
         return task(replace(remote[path.as_py()], content=content.as_buffer()) for path, content in pairs)

@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from cocluster_spark.logs.columns import plain
+from cocluster_spark.worker import task
 
 ROWS_PER_BATCH = 20_000
 
@@ -30,6 +31,7 @@ def unpack(
 ) -> DataFrame:
     """The rows in `column`, or those of them that `choose` marks."""
 
+    @task
     def rows(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for value in (value for batch in batches for value in batch[column].flatten()):
             batch = pa.ipc.open_stream(value.as_buffer()).read_next_batch()
