@@ -44,6 +44,7 @@ def spark_defaults():
             "spark.driver.memory": "2g",
             "spark.sql.shuffle.partitions": 2,
             "spark.databricks.delta.snapshotPartitions": 1,
+            "spark.sql.sources.parallelPartitionDiscovery.parallelism": 2,
             "spark.ui.enabled": "false",
             **more,
         }

@@ -112,8 +112,18 @@ def test_a_shipped_environment_with_logs_and_tables_on_s3(
         client.upload_file(str(file), "site", f"logs/{file.name}")
     hadoop = next(SPARK_HOME.glob("jars/hadoop-client-api-*.jar")).stem.rpartition("-")[2]
     defaults = spark_defaults(tmp_path, f"org.apache.hadoop:hadoop-aws:{hadoop}", **settings)
-    run(["tar", "-cf", tmp_path / "environment.tar", "-C", without_spark, "."])
-    submit = cluster.submit(defaults, "--archives", "environment.tar#environment")
+    run(
+        [
+            "tar",
+            "--use-compress-program=gzip -1",
+            "-cf",
+            tmp_path / "environment.tar.gz",
+            "-C",
+            without_spark,
+            ".",
+        ]
+    )
+    submit = cluster.submit(defaults, "--archives", "environment.tar.gz#environment")
     env = environment(
         PYSPARK_DRIVER_PYTHON=without_spark / "bin" / "python", PYSPARK_PYTHON="./environment/bin/python"
     )
