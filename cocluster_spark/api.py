@@ -112,7 +112,8 @@ def assign(
 ) -> assigning.Assigned:
     """Bring the `assignments` table up to date. `Run.assign` places the sessions of any DataFrame instead."""
     window = Window().updated(since=since, until=until)
-    return assigning.assign(load_run(spark, out, run.run_id if isinstance(run, Run) else run), window)
+    run_id = run.run_id if isinstance(run, Run) else run
+    return assigning.assign(Run.load(spark, out, run_id, to_build_on=True), window)
 
 
 def load_run(spark: SparkSession, out: Place, run_id: str | None = None) -> Run:

@@ -40,7 +40,7 @@ def assign(
     from cocluster_spark.pipeline.assign import assign
     from cocluster_spark.pipeline.run import Run
 
-    done = assign(Run.load(spark, out, run_id), window)
+    done = assign(Run.load(spark, out, run_id, to_build_on=True), window)
     if as_json:
         print_json(asdict(done))
     elif done.days:

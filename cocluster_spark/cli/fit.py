@@ -27,6 +27,9 @@ Engine = Annotated[
 Weight = Annotated[
     str | None, typer.Option(metavar="hits|binary|time", help="A page's weight. [default: hits]")
 ]
+MinSessions = Annotated[int | None, typer.Option(help="Sessions that a page needs. [default: 5]")]
+MinVisitors = Annotated[int | None, typer.Option(help="Visitors that a page needs. [default: 3]")]
+MinPages = Annotated[int | None, typer.Option(help="Pages that a session needs. [default: 2]")]
 
 
 @commands.command("fit")
@@ -53,9 +56,9 @@ def fit(
         str | None, typer.Option(metavar="mixture|plsa|paper", help="Of cocs. [default: mixture]")
     ] = None,
     mu: Annotated[float | None, typer.Option(help="The score that makes a member. [default: 0.5]")] = None,
-    min_sessions: Annotated[int | None, typer.Option(help="Sessions that a page needs. [default: 5]")] = None,
-    min_visitors: Annotated[int | None, typer.Option(help="Visitors that a page needs. [default: 3]")] = None,
-    min_pages: Annotated[int | None, typer.Option(help="Pages that a session needs. [default: 2]")] = None,
+    min_sessions: MinSessions = None,
+    min_visitors: MinVisitors = None,
+    min_pages: MinPages = None,
     start_from: Annotated[str | None, typer.Option(metavar="ID|latest", help="Start from this run.")] = None,
     min_stability: Annotated[float | None, typer.Option(help="Fail a run that is less stable.")] = None,
     goals: Goals = None,

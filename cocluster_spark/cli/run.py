@@ -28,11 +28,15 @@ def run(
     visitor: ingest.Visitor = None,
     trusted_proxies: ingest.TrustedProxies = None,
     search_parameter: ingest.SearchParameter = None,
+    max_rejected_share: ingest.MaxRejected = None,
     method: fit.Method = None,
     k: fit.K = None,
     seed: fit.Seed = None,
     engine: fit.Engine = None,
     weight: fit.Weight = None,
+    min_sessions: fit.MinSessions = None,
+    min_visitors: fit.MinVisitors = None,
+    min_pages: fit.MinPages = None,
     since: Since = None,
     until: Until = None,
     goals: Goals = None,
@@ -49,8 +53,10 @@ def run(
             "visitor": visitor,
             "trusted_proxies": trusted_proxies or None,
             "search_parameter": search_parameter,
+            "max_rejected_share": max_rejected_share,
         },
         fit={"method": method, "seed": seed, "engine": engine, "weight": weight, "goals": goals or None}
+        | {"min_sessions": min_sessions, "min_visitors": min_visitors, "min_pages": min_pages}
         | {"since": since, "until": until, **fit.k_settings(k)},
     )
     _run(logs, out, settings, rebuild, html, as_json, verbose)

@@ -17,7 +17,7 @@ class Settings(Section):
     fit: FitSettings = FitSettings()
     prune: PruneSettings = PruneSettings()
     # For the local session that the command line starts. A platform's session is never reconfigured.
-    spark: dict[str, str | int | bool] = {}  # noqa: RUF012 (pydantic copies defaults)
+    spark: dict[str, str | bool | int | float] = {}  # noqa: RUF012 (pydantic copies defaults)
 
 
 def load_settings(path: Path | None) -> Settings:

@@ -13,4 +13,4 @@ class PruneSettings(Section):
     keep_days: int | None = Field(None, ge=1, le=36_500)
     visitors: Names = ()
     # Younger files and unfinished runs may belong to a job that is still at work.
-    grace_hours: int = Field(24, ge=0, le=24 * 365)
+    grace_hours: int = Field(24, ge=0, le=24 * 30)

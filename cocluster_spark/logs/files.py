@@ -68,7 +68,7 @@ def printable(name: str) -> str:
 
 
 def list_files(spark: "SparkSession | None", names: Sequence[str], skip: Path | None = None) -> list[LogFile]:
-    """The files under each of `names`, which are files, folders or globs, but none in the folder `skip`."""
+    """The files under each of `names`, which are files, folders or globs, but not the tables in `skip`."""
     files: dict[str, LogFile] = {}
     for name in names:
         found = _list_remote(spark, name) if spark and is_remote(name) else _list_local(name, skip)
@@ -100,7 +100,8 @@ def _walk(root: Path, skip: Path | None) -> Iterator[Path]:
         raise InputError(f"Cannot list {error.filename}: {error.strerror}. Grant access, or name other logs.")
 
     if not root.is_dir():
-        if skip not in root.parents or root.parent == skip:
+        # A glob may match the files of DEST's own tables.
+        if not any(parent.parent == skip and (parent / "_delta_log").is_dir() for parent in root.parents):
             yield root
         return
     for parent, folders, names in os.walk(root, onerror=refuse):

@@ -68,7 +68,7 @@ PAGE: Kind = ("page", None)
 def masked(text: str) -> str:
     """Text without e-mail addresses, or control characters that a terminal would obey."""
     if "@" in text or "%" in text:
-        text = EMAIL.sub(":email", text)
+        text = EMAIL.sub(":email", re.sub("(?i)%2e", ".", text))
     return text if text.isprintable() else CONTROL.sub(lambda match: quote(match[0]), text)
 
 

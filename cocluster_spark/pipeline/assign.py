@@ -64,8 +64,11 @@ def _stale_days(run: Run, sessions: DataFrame, assignments: DataFrame, window: W
         (run.run_id, None, None)
     }
     shown = F.collect_set(F.struct("run_id", "cocluster", "label"))
-    current = dict(map(tuple, sessions.groupBy("date").agg(_digest()).collect()))
-    stored = {day: rest for day, *rest in assignments.groupBy("date").agg(_digest(), shown).collect()}
+    current = dict(map(tuple, sessions.groupBy("date").agg(_digest("is_automated")).collect()))
+    stored = {
+        day: rest
+        for day, *rest in assignments.groupBy("date").agg(_digest("reason <=> 'automated'"), shown).collect()
+    }
     first = window.since.date() if window.since else date.min
     last = (window.until - timedelta(microseconds=1)).date() if window.until else date.max
 
@@ -78,5 +81,7 @@ def _stale_days(run: Run, sessions: DataFrame, assignments: DataFrame, window: W
     return sorted(filter(is_stale, current | stored))
 
 
-def _digest() -> Column:
-    return F.struct(F.count("*"), F.bit_xor(F.xxhash64("session_id", "start", "end", "views")))
+def _digest(is_automated: str) -> Column:
+    return F.struct(
+        F.count("*"), F.bit_xor(F.xxhash64("session_id", "start", "end", "views", F.expr(is_automated)))
+    )

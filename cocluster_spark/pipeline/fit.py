@@ -64,7 +64,7 @@ def fit(
     history = list_runs(store)
     refuse_unusable(store, () if history else ALL_TABLES)
     refuse_unwritable(store)
-    start = pick_run(store, history, settings.start_from) if settings.start_from else None
+    start = pick_run(store, history, settings.start_from, to_build_on=True) if settings.start_from else None
     with Scratch(store) as scratch:
         with stage("Packing the matrix", seconds):
             inputs = read_inputs(store, scratch.hold, settings, relations or {}, content or {}, labels or {})
@@ -81,7 +81,7 @@ def fit(
             usage = count_usage(blocks, column_type, fitted.model, fitted.sides[column_type].scores, mu)
             kind = settings.method, problem.row_type, column_type
             family = [r for r in history if settings.keep_ids and r.family == kind]
-            previous = start if start in family else previous_run(family, span.end)
+            previous = start if start in family else previous_run(family, settings.until and span.end)
             lineage = follow(
                 store, previous, max((r.next_cocluster for r in family), default=0), pages, usage
             )

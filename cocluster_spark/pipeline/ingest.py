@@ -34,6 +34,7 @@ Writes = dict[Table, tuple[DataFrame, str | None]]
 
 # A later load with fewer rejects than this is not refused: it may be one half-written line.
 FEW_REJECTS = 20
+DECIDE_VISITORS = ("visitor", "trusted_proxies", "events", "format")
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,8 @@ def ingest(
     store = Store(spark, dest)
     sources = logs if isinstance(logs, Sequence) and not isinstance(logs, str) else [logs]
     candidates(settings.format)
-    given_key = keys.find_key(store, key)
     refuse_unusable(store, (*DATA_TABLES, LOADS) if store.exists(LOADS) else ALL_TABLES)
+    given_key = keys.find_key(store, key)
     with exclusive(store) as check_lock, Scratch() as scratch:
         last = current(store)
         before = None if rebuild else last
@@ -83,11 +84,14 @@ def ingest(
         if before:
             settings = settings.continuing(before.settings)
             _check_key(before, hasher)
+        erasures = Erasures.read(store)
+        if rebuild and last and erasures.visitors:
+            _check_same_visitors(last, settings, hasher)
         read = _reader(store, sources, settings)
         versions = loading.repair(before) if before else {}
         if before and versions != before.versions:
             before = replace(before, versions=versions)
-        arrival = read(before, settings, hasher, scratch, Erasures.read(store))
+        arrival = read(before, settings, hasher, scratch, erasures)
         _check_rejects(arrival, is_first=before is None)
 
         load_id = last.load_id + 1 if last else 1
@@ -136,6 +140,18 @@ def _check_key(before: Loaded, hasher: Hasher) -> None:
         raise InputError(
             f"The visitors in {before.store.location} were hashed with another key. Set {keys.KEY_VARIABLE} to "
             "the key of its first load, or give all your logs with --rebuild."
+        )
+
+
+def _check_same_visitors(last: Loaded, settings: IngestSettings, hasher: Hasher) -> None:
+    """Pruned visitors are known by their ids alone, so under other ids they would come back."""
+    changed = [name for name in DECIDE_VISITORS if getattr(settings, name) != getattr(last.settings, name)]
+    changed += ["the key"] if hasher.fingerprint() != last.key_fingerprint else []
+    if changed:
+        raise InputError(
+            f"Visitors were pruned from {last.store.location}, and changing {' and '.join(changed)} would bring "
+            "them back under other ids. Rebuild with what the tables were made with, or ingest into a new --out "
+            "and prune them there."
         )
 
 

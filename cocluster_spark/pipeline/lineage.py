@@ -14,7 +14,7 @@ from cocluster_spark.frames import to_arrow
 from cocluster_spark.pipeline.saved import Saved
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.run_tables import COCLUSTERS
-from cocluster_spark.store.runs import RunRecord, read_results
+from cocluster_spark.store.runs import RunRecord, dependable, read_results
 
 Row = dict[str, Any]
 
@@ -61,7 +61,7 @@ class Lineage:
 
 def previous_run(family: Sequence[RunRecord], data_end: datetime | None) -> RunRecord | None:
     """The run with the newest data up to `data_end` or, in a backfill that has none, the nearest after it."""
-    passed = [record for record in family if not record.failed_gate]
+    passed = dependable(family)
     earlier = [
         record for record in passed if not (data_end and record.data_end) or record.data_end <= data_end
     ]

@@ -21,7 +21,7 @@ from cocluster_spark.store.loads import Loaded, current
 from cocluster_spark.store.lock import LOCKS, exclusive
 from cocluster_spark.store.log_tables import DATA_TABLES, REQUESTS, SESSION_PAGES, SESSIONS
 from cocluster_spark.store.run_tables import ASSIGNMENTS, MEMBERSHIPS, RESULT_TABLES, RUNS
-from cocluster_spark.store.runs import RunRecord, list_runs, written_at
+from cocluster_spark.store.runs import RunRecord, dependable, list_runs, written_at
 from cocluster_spark.store.scratch import SCRATCH
 
 # The tables of visitors' rows, each with its time. `sessions` is last: it leads to a visitor's other rows.
@@ -60,10 +60,9 @@ def prune(
                 store.delete(SCRATCH, f"made_at < TIMESTAMP'{settled.isoformat()}'")
         with stage("Removing visitors' rows"):
             erasures.record(store, before, visitor_ids)
-            rows = _erase(store, Erasures.read(store), list_runs(store))
+            rows = _erase(store, Erasures.read(store), loaded)
         with stage("Compacting"):
             for table in tables:
-                store.keep_old_files(table, settings.grace_hours)
                 if table not in (*RESULT_TABLES, SCRATCH):  # a run's partition is written once
                     store.compact(table)
             if loaded:
@@ -80,19 +79,23 @@ def prune(
                 )
         with stage("Vacuuming"):
             for table in tables:
-                store.vacuum(table)
+                store.keep_old_files(table, settings.grace_hours)
+                try:
+                    store.vacuum(table)
+                finally:
+                    if table in DATA_TABLES:
+                        store.keep_old_files(table, loading.HISTORY_HOURS)
     return Pruned(old, unfinished, before, rows)
 
 
 def _remove_runs(
     store: Store, records: Sequence[RunRecord], keep: int | None, settled: datetime
 ) -> tuple[list[str], list[str]]:
-    """Keep each method's newest runs, its newest that failed no gate, and those that assignments name."""
+    """Keep each method's newest runs, its newest dependable one, and those that assignments name."""
     kept = {row[0] for row in store.read(ASSIGNMENTS).select("run_id").distinct().collect()}
     for family in {record.family for record in records}:
         own = [record for record in records if record.family == family]
-        passed = [record for record in own if not record.failed_gate]
-        kept.update(record.run_id for record in [*own[-(keep or len(own)) :], *passed[-1:]])
+        kept.update(record.run_id for record in [*own[-(keep or len(own)) :], *dependable(own)[-1:]])
     old = [record.run_id for record in records if record.run_id not in kept]
     if old:
         store.delete(RUNS, _among("run_id", old))  # first, so that no reader meets half a run
@@ -137,12 +140,12 @@ def _visitor_ids(store: Store, loaded: Loaded | None, given: Sequence[str], key:
     return sorted(found)
 
 
-def _erase(store: Store, erased: Erasures, records: Sequence[RunRecord]) -> dict[str, int]:
+def _erase(store: Store, erased: Erasures, loaded: Loaded | None) -> dict[str, int]:
     rows: Counter[str] = Counter()
     if not erased:
         return {}
     if store.exists(MEMBERSHIPS):
-        rows[MEMBERSHIPS.name] = _erase_memberships(store, erased, records)
+        rows[MEMBERSHIPS.name] = _erase_memberships(store, erased, loaded)
     for table, time in VISITOR_TABLES.items():
         if count := store.read(table).where(erased.erased(time)).count():
             store.delete(table, erased.erased(time))
@@ -150,7 +153,7 @@ def _erase(store: Store, erased: Erasures, records: Sequence[RunRecord]) -> dict
     return dict(+rows)
 
 
-def _erase_memberships(store: Store, erased: Erasures, records: Sequence[RunRecord]) -> int:
+def _erase_memberships(store: Store, erased: Erasures, loaded: Loaded | None) -> int:
     """Those of erased sessions and visitors, and of visitors with no session left."""
     sessions, is_erased = store.read(SESSIONS), F.expr(erased.erased("start"))
     kept = sessions.where(~is_erased)
@@ -158,18 +161,26 @@ def _erase_memberships(store: Store, erased: Erasures, records: Sequence[RunReco
     gone = gone.union(sessions.where(is_erased).select("visitor_id").subtract(kept.select("visitor_id")))
     members = store.read(MEMBERSHIPS).where(F.col("object_type").isin("session", "visitor"))
     doomed = members.join(gone, "object_id", "left_semi")
+    # A late line or a rebuild can have replaced a fitted session, but our ids still tell its visitor and start.
+    records, events = list_runs(store), loaded and loaded.settings.events
+    of_logs = [] if events and events.session else [record.run_id for record in records if record.load_id]
+    has_our_id = f"object_type = 'session' AND {_among('run_id', of_logs)}"
     tests = []
     if erased.before:
         past = [r.run_id for r in records if (r.data_end or r.finished_at).date() < erased.before]
-        tests += [_among("run_id", past)] if past else []
+        start = "try_cast(substring_index(object_id, '-', -1) AS bigint)"
+        tests += [
+            _among("run_id", past),
+            f"{has_our_id} AND {start} < unix_date(DATE'{erased.before}') * 86400L",
+        ]
     if erased.visitors and records:
         starts = " ".join(f"WHEN '{r.run_id}' THEN TIMESTAMP'{r.started_at.isoformat()}'" for r in records)
-        tests.append(
-            f"object_type = 'visitor' AND {erased.visitor_erased('object_id', f'CASE run_id {starts} END')}"
-        )
+        of_session = f"WHEN {has_our_id} THEN regexp_replace(object_id, '-[0-9]+$', '')"
+        visitor = f"CASE WHEN object_type = 'visitor' THEN object_id {of_session} END"
+        tests.append(erased.visitor_erased(visitor, f"CASE run_id {starts} END"))
     doomed = doomed.unionByName(members.where(" OR ".join(tests) or "false"))
     return store.delete_matching(MEMBERSHIPS, doomed.select("run_id", "object_type", "object_id").distinct())
 
 
 def _among(column: str, values: Sequence[str]) -> str:
-    return f"{column} IN ({', '.join(map(text_literal, values))})"
+    return f"{column} IN ({', '.join(map(text_literal, values))})" if values else "false"

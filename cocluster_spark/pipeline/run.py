@@ -39,10 +39,17 @@ class Run:
         self._saved = saved
 
     @classmethod
-    def load(cls, spark: SparkSession, dest: str | os.PathLike[str], run_id: str | None = None) -> Self:
+    def load(
+        cls,
+        spark: SparkSession,
+        dest: str | os.PathLike[str],
+        run_id: str | None = None,
+        *,
+        to_build_on: bool = False,
+    ) -> Self:
         """The run with this id or, by default, the one with the newest data that failed no gate."""
         store = Store(spark, dest)
-        return cls(store, pick_run(store, list_runs(store), run_id))
+        return cls(store, pick_run(store, list_runs(store), run_id, to_build_on=to_build_on))
 
     def table(self, table: Table) -> DataFrame:
         return read_results(self.store, table, self.run_id)

@@ -125,7 +125,10 @@ class Store:
         self.spark.sql(f"VACUUM {self.sql_name(table)}").collect()
 
     def _path(self, table: Table) -> str:
-        return f"{self.location}/{table.name}"
+        # Spark would look for a plain path on its default file system, such as HDFS, but the lock and the
+        # key are on the driver's. On Databricks a plain path, such as a Volume's, is the same for both.
+        is_local = self.folder and "DATABRICKS_RUNTIME_VERSION" not in os.environ
+        return f"{'file:' if is_local else ''}{self.location}/{table.name}"
 
     def _open(self, table: Table, version: int | None = None) -> DataFrame | None:
         reader = self.spark.read.format("delta")

@@ -19,6 +19,12 @@ from cocluster_spark.store.table import FORMAT_VERSION, Table
 # In the history of each table, this marks our commits from those of a user's OPTIMIZE or DELETE.
 NOTE = "cocluster ingest"
 
+# Readers and repairs go back to the last finished load, which Delta allows only within these periods.
+HISTORY_HOURS = 400 * 24
+HISTORY = dict.fromkeys(
+    ("delta.logRetentionDuration", "delta.deletedFileRetentionDuration"), f"interval {HISTORY_HOURS} hours"
+)
+
 
 def repair(loaded: Loaded) -> dict[str, int]:
     """Undo what an unfinished load wrote after `loaded`. Returns the tables' versions after that."""
@@ -50,10 +56,11 @@ def write_tables(store: Store, writes: Mapping[Table, tuple[DataFrame, str | Non
 
     def write(table: Table) -> int:
         frame, replacing = writes[table]
+        options = {"userMetadata": NOTE, **HISTORY}
         if replacing is None:
-            store.append(table, frame, userMetadata=NOTE)
+            store.append(table, frame, **options)
         else:
-            store.replace(table, frame, None if replacing == "true" else replacing, userMetadata=NOTE)
+            store.replace(table, frame, None if replacing == "true" else replacing, **options)
         return store.version(table)
 
     return dict(zip((table.name for table in writes), _together(write, [*writes]), strict=True))

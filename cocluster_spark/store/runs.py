@@ -74,7 +74,10 @@ def without_credentials(location: str) -> str:
 
 
 def list_runs(store: Store) -> list[RunRecord]:
-    """From the oldest data to the newest, since a backfill may finish in any order; then by finishing time."""
+    """From the oldest data to the newest, since a backfill may finish in any order; then by finishing time.
+
+    A run with no `until` saw all there was, so it follows every earlier one even if data has since been removed.
+    """
     if not store.exists(RUNS):
         return []
     rows = to_arrow(store.read(RUNS))
@@ -88,15 +91,34 @@ def list_runs(store: Store) -> list[RunRecord]:
     records = [
         RunRecord(**row | {name: json.loads(row[name]) for name in JSON_COLUMNS}) for row in rows.to_pylist()
     ]
-    return sorted(records, key=lambda record: (record.data_end or LONG_AGO, record.finished_at))
+    records.sort(key=lambda record: record.finished_at)
+    reach: dict[str, datetime] = {}
+    for record in records:
+        earlier = [] if record.settings["until"] else reach.values()
+        reach[record.run_id] = max([record.data_end or LONG_AGO, *earlier])
+    return sorted(records, key=lambda record: reach[record.run_id])
 
 
-def pick_run(store: Store, records: Sequence[RunRecord], run_id: str | None) -> RunRecord:
-    """The run with this id; for None or "latest", the last of `records` that failed no gate."""
+def dependable(records: Sequence[RunRecord]) -> list[RunRecord]:
+    """The runs to build on: those that failed no gate and, if there are such, were not found wanting."""
+    passed = [record for record in records if not record.failed_gate]
+    return [
+        record for record in passed if record.verdict not in ("no_structure", "too_little_data")
+    ] or passed
+
+
+def pick_run(
+    store: Store, records: Sequence[RunRecord], run_id: str | None, *, to_build_on: bool = False
+) -> RunRecord:
+    """The run with this id; for None or "latest", the last of `records` that failed no gate.
+
+    `to_build_on` prefers a dependable run, and one fitted to the logs, so that a trial takes nothing over.
+    """
     if not records:
         raise InputError(f"{store.location} holds no finished run. Run `cocluster fit --out DEST` first.")
     latest = run_id in (None, "latest")
-    for record in reversed(records):
+    sound = dependable(records) if latest and to_build_on else []
+    for record in reversed([record for record in sound if record.load_id] or sound or records):
         if record.run_id == run_id or (latest and not record.failed_gate):
             return record
     problem = "Every run failed a quality gate" if latest else f"There is no run {run_id!r}"

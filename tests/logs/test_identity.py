@@ -142,3 +142,11 @@ def test_files_that_cannot_be_loaded_are_told_apart(tmp_path):
         "",
         "a tar o",
     ]
+
+
+def test_logs_inside_dest_are_listed_but_its_tables_are_not(tmp_path):
+    for name in ("logs/a.log", "requests/_delta_log/0.json", "requests/date=1/part.parquet"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text("text")
+    listed = list_files(None, [f"{tmp_path}/**/*.*"], tmp_path)
+    assert [file.name for file in listed] == [str(tmp_path / "logs/a.log")]

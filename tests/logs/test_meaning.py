@@ -162,3 +162,8 @@ def test_the_sites_own_host_is_learned_from_its_referrers():
         for who in range(5)
     )
     assert learned(text).site_hosts == ("shop.test",)
+
+
+def test_an_address_with_encoded_dots_is_masked_in_the_path():
+    [row] = requests(line("/u/kim%2Elee%40mail%2Etest"))
+    assert (row["path"], row["page"]) == ("/u/:email", "/u/:email")

@@ -1,9 +1,12 @@
-from datetime import date
+from dataclasses import replace
+from datetime import UTC, date, datetime
 
 import pytest
 
 import cocluster_spark as cocluster
 from cocluster_spark.errors import InputError
+from cocluster_spark.store.delta import Store
+from cocluster_spark.store.runs import finish_run
 from tests.pipeline.reading import best, read
 
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"
@@ -47,6 +50,10 @@ def test_assignments_follow_the_sessions_through_retries_and_late_files(spark, s
     assert late.days == [date(2026, 3, 3), date(2026, 3, 4)]
     assert len(assert_one_row_a_session(site_copy)) == len(assignments) - 1
 
+    # A fetch of robots.txt changes nothing about a session but that it is automated.
+    cocluster.ingest(spark, write_log(tmp_path / "c.log", (2, "04/Mar/2026:08:59", "/robots.txt")), site_copy)
+    assert cocluster.assign(spark, site_copy).sessions == {"automated": 1}
+
     cocluster.load_run(spark, site_copy).name(1, "Cyclists")
     cocluster.assign(spark, site_copy)
     renamed = assert_one_row_a_session(site_copy)
@@ -61,3 +68,19 @@ def test_the_default_run_is_the_one_with_the_newest_data(spark, site_run, site_c
         cocluster.assign(spark, site_copy, "typo")
     with pytest.raises(InputError, match="Widen --since and --until"):
         cocluster.fit(spark, site_copy, until="2001-01-01")
+
+
+def test_a_poor_trial_takes_over_neither_assignments_nor_ids(spark, site_run, site_copy):
+    trial = cocluster.fit(spark, site_copy, k=1)
+    assert trial.record.verdict == "no_structure"
+    assert cocluster.assign(spark, site_copy).run_id == site_run.run_id
+    later = cocluster.fit(spark, site_copy, k=6, diagnostics=False)
+    assert best(later, "session").equals(best(site_run, "session"))
+
+
+def test_a_run_of_all_the_data_follows_earlier_ones_that_saw_more(spark, site_run, site_copy):
+    first, store = site_run.record, Store(spark, site_copy)
+    finish_run(
+        store, replace(first, run_id="after", finished_at=datetime.now(UTC), data_end=first.data_start)
+    )
+    assert cocluster.load_run(spark, site_copy).run_id == "after"

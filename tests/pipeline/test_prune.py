@@ -1,3 +1,5 @@
+import os
+import shutil
 from datetime import UTC, datetime
 
 import pyarrow.parquet as pq
@@ -6,7 +8,9 @@ import pytest
 import cocluster_spark as cocluster
 from cocluster_spark.errors import InputError
 from cocluster_spark.store.delta import Store
-from cocluster_spark.store.run_tables import METRICS
+from cocluster_spark.store.loading import NOTE
+from cocluster_spark.store.log_tables import SESSIONS
+from cocluster_spark.store.run_tables import MEMBERSHIPS, METRICS
 from cocluster_spark.store.runs import new_run_id
 from tests.pipeline.reading import best, read
 
@@ -22,6 +26,14 @@ def test_prune_removes_old_runs_and_visitors_for_good(spark, site, site_run, sit
     fitted = sessions[sessions.session_id.isin(best(newest, "session").index) & (sessions.date >= second_day)]
     visitor = fitted.visitor_id.iloc[0]
     expected = set(sessions[(sessions.date >= second_day) & (sessions.visitor_id != visitor)].session_id)
+
+    # Fitted sessions that late lines have since replaced: the visitor's, and one from before the cut.
+    replaced = [f"{visitor}-4000000000", "0123456789abcdef-1000000000"]
+    orphans = [
+        {"run_id": newest.run_id, "object_type": "session", "object_id": id, "is_best": True}
+        for id in replaced
+    ]
+    store.append(MEMBERSHIPS, store.frame(MEMBERSHIPS, orphans))
 
     with pytest.raises(InputError, match="nothing was removed"):
         cocluster.prune(spark, dest, visitors=[visitor, "typo"], keep_runs=1)
@@ -39,7 +51,16 @@ def test_prune_removes_old_runs_and_visitors_for_good(spark, site, site_run, sit
         assert visitor not in pq.read_table(file).to_pandas().to_csv()
     assert "</html>" in cocluster.load_run(spark, dest).report().html
 
+    # Days later, a load is cut short. The next one must still be able to go back and undo it.
+    for commit in dest.glob("*/_delta_log/*"):
+        os.utime(commit, (commit.stat().st_mtime - 10 * 86400,) * 2)
+    dest = shutil.copytree(dest, dest.with_name("later"))
+    Store(spark, dest).replace(SESSIONS, store.frame(SESSIONS, []), userMetadata=NOTE)
     assert cocluster.ingest(spark, site.logs, dest).lines.read == 0
+    assert set(read(dest, "sessions").session_id) == expected
+
+    with pytest.raises(InputError, match="changing visitor would bring them back"):
+        cocluster.ingest(spark, site.logs, dest, rebuild=True, visitor="address")
     cocluster.ingest(spark, site.logs, dest, rebuild=True)
     requests = read(dest, "requests")
     assert requests.date.min() == second_day
