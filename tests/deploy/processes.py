@@ -1,12 +1,11 @@
 """Servers and commands as child processes. They listen on loopback only, and none outlives its test."""
 
 import os
-import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyspark
@@ -47,13 +46,14 @@ def free_port():
 
 @contextmanager
 def started(command, **options):
-    """A process in a group of its own, all of which is killed on leaving."""
+    """A process in a session of its own, all of which is killed on leaving."""
     with subprocess.Popen(list(map(str, command)), start_new_session=True, text=True, **options) as process:
         try:
             yield process
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            # Not killpg: Airflow gives each task a process group of its own.
+            subprocess.run(["pkill", "-KILL", "-s", str(process.pid)], check=False)
+            process.kill()
 
 
 @contextmanager
