@@ -74,7 +74,7 @@ def _usage(
 ) -> Sums:
     scores = model.place(block).scores
     matrix, k = block[relation], scores.shape[1]
-    placed, best = scores.any(axis=1), scores.argmax(axis=1)
+    placed, best = scores.max(axis=1) > 0, scores.argmax(axis=1)
     lengths = np.diff(matrix.indptr)
     share = placed / np.maximum(lengths, 1)
     cluster = np.repeat(best, lengths)

@@ -52,7 +52,7 @@ def plsa_pass(
                     gradient[z] += w * p_page_given_factor[page, z]
                 if counting:
                     if weights[cell] == 1 and pending > 1e-250:
-                        pending *= p_page
+                        pending *= np.float64(p_page)
                     else:
                         likelihood += weights[cell] * np.log(p_page) + np.log(pending)
                         pending = 1.0
