@@ -81,7 +81,9 @@ def inspect(
 ) -> inspecting.Inspection:
     """What `ingest` would make of a sample of the logs. Nothing is stored."""
     paths = [logs] if isinstance(logs, str | os.PathLike) else logs
-    return inspecting.inspect(spark, [os.fspath(path) for path in paths], _load(config).ingest.updated(**settings))
+    return inspecting.inspect(
+        spark, [os.fspath(path) for path in paths], _load(config).ingest.updated(**settings)
+    )
 
 
 def fit(

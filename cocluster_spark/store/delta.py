@@ -117,9 +117,9 @@ class Store:
             self.spark.sql(f"SHOW TBLPROPERTIES {self.sql_name(table)} ('{name}')").collect()[0].value
             != value
         ):
-            self.spark.sql(
-                f"ALTER TABLE {self.sql_name(table)} SET TBLPROPERTIES ('{name}' = '{value}')"
-            ).collect()
+            # Delta wants the log's period, 30 days by default, named with it and at least as long.
+            both = f"'{name}' = '{value}', 'delta.logRetentionDuration' = 'interval {max(hours, 720)} hours'"
+            self.spark.sql(f"ALTER TABLE {self.sql_name(table)} SET TBLPROPERTIES ({both})").collect()
 
     def vacuum(self, table: Table) -> None:
         self.spark.sql(f"VACUUM {self.sql_name(table)}").collect()
