@@ -7,6 +7,7 @@ from deltalake import DeltaTable
 from cocluster_spark.frames import to_arrow
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.table import TIMESTAMP, Table
+from tests.pipeline.reading import columns_of
 
 NOTES = Table("notes", pa.schema({"day": pa.int32(), "text": pa.string(), "at": TIMESTAMP}), ("day",))
 NOON = datetime(2025, 3, 3, 12, tzinfo=UTC)
@@ -39,4 +40,4 @@ def test_another_reader_opens_what_we_write(spark, tmp_path):
     store.append(NOTES, store.frame(NOTES, [row]))
     table = DeltaTable(tmp_path / "notes")
     assert table.protocol().min_reader_version == 1
-    assert table.to_pyarrow_table().to_pylist() == [row]
+    assert columns_of(tmp_path, "notes") == {name: [value] for name, value in row.items()}

@@ -3,13 +3,13 @@
 from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
-from deltalake import DeltaTable
 
 from cocluster_spark.config.ingest import IngestSettings
 from cocluster_spark.logs.batches import parse_batch
 from cocluster_spark.logs.clients import Hasher
 from cocluster_spark.logs.parse import Chunk, Lines
 from cocluster_spark.logs.requests import client_addresses
+from tests.pipeline.reading import columns_of
 
 START = datetime(2025, 6, 10, 9, tzinfo=UTC)
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"
@@ -57,7 +57,8 @@ def rejects(text, **settings):
 
 def rows_of(dest, table):
     """A table as another reader sees it."""
-    return pa.table(DeltaTable(dest / table).scan()).to_pylist()
+    columns = columns_of(dest, table)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def tables(dest):

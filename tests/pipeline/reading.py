@@ -1,13 +1,17 @@
 """Reads DEST with deltalake, which shares no code with the writer."""
 
 import pandas as pd
-import pyarrow as pa
-from deltalake import DeltaTable, QueryBuilder
+from deltalake import DeltaTable
+
+
+def columns_of(dest, name):
+    """Without pyarrow, whose older versions lack the string views that deltalake returns."""
+    table = DeltaTable(dest / name).scan().read_all()
+    return {column: table[column].to_pylist() for column in table.column_names}
 
 
 def read(dest, name):
-    rows = QueryBuilder().register("t", DeltaTable(dest / name)).execute("SELECT * FROM t").read_all()
-    return pd.DataFrame(pa.table(rows).to_pydict())
+    return pd.DataFrame(columns_of(dest, name))
 
 
 def best(run, object_type):
