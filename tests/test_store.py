@@ -5,7 +5,7 @@ import pytest
 from deltalake import DeltaTable
 
 from cocluster_spark.frames import to_arrow
-from cocluster_spark.store.delta import Store
+from cocluster_spark.store.delta import Store, text_literal
 from cocluster_spark.store.table import TIMESTAMP, Table
 from tests.pipeline.reading import columns_of
 
@@ -32,6 +32,15 @@ def test_a_table_is_appended_to_replaced_and_read_at_a_version(spark, tmp_path, 
     store.delete(NOTES, "day = 1")
     assert texts(store.read(NOTES)) == ["c"]
     assert texts(store.read(NOTES, first)) == ["a", "b"]
+
+    store.append(NOTES, store.frame(NOTES, [{"day": 3, "text": "it's"}, {"day": 3, "text": "d"}]))
+    quoted = text_literal("it's")
+    either = f"text IN ({quoted}) OR (day = 2 AND text = 'c')"
+    store.replace(NOTES, store.frame(NOTES, [{"day": 2, "text": "c"}]), either, userMetadata="ours")
+    assert texts(store.read(NOTES)) == ["c", "d"]
+    assert store.notes(NOTES, 1) == {store.version(NOTES): "ours"}
+    store.replace(NOTES, store.frame(NOTES, [{"day": 9, "text": "e"}]))
+    assert texts(store.read(NOTES)) == ["e"]
 
 
 def test_another_reader_opens_what_we_write(spark, tmp_path):

@@ -152,7 +152,12 @@ class Store:
         # Deletion vectors, on by default on Databricks, would raise the reader version above 1.
         writer = typed.write.format("delta").mode(mode).option("delta.enableDeletionVectors", "false")
         writer = writer.options(**options).partitionBy(*table.partition_by)
-        if self.in_catalog:
+        if self.in_catalog and self.exists(table):
+            # On Spark 3.5, saveAsTable can fail to see that a table is Delta, and drop it to overwrite it.
+            where = F.expr(options.pop("replaceWhere", "true"))
+            into = typed.writeTo(self.sql_name(table)).options(**options)
+            into.append() if mode == "append" else into.overwrite(where)
+        elif self.in_catalog:
             writer.saveAsTable(self.sql_name(table))
         else:
             writer.save(self._path(table))
