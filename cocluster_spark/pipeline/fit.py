@@ -69,6 +69,8 @@ def fit(
         with stage("Packing the matrix", seconds):
             inputs = read_inputs(store, scratch.hold, settings, relations or {}, content or {}, labels or {})
             span = inputs.logs.span() if inputs.logs else Span()
+            # A monitor's endless session would make every window's data look equally new.
+            data_end = span.end and min(span.end, settings.until or span.end)
             problem = _prepare(inputs, Saved.read(store, start.run_id) if start else None)
             k = _given_k(problem, settings, start)
             in_process = settings.method == "cocs" and settings.cocs.variant == "paper"
@@ -81,7 +83,7 @@ def fit(
             usage = count_usage(blocks, column_type, fitted.model, fitted.sides[column_type].scores, mu)
             kind = settings.method, problem.row_type, column_type
             family = [r for r in history if settings.keep_ids and r.family == kind]
-            previous = start if start in family else previous_run(family, settings.until and span.end)
+            previous = start if start in family else previous_run(family, settings.until and data_end)
             lineage = follow(
                 store, previous, max((r.next_cocluster for r in family), default=0), pages, usage
             )
@@ -138,7 +140,7 @@ def fit(
         },
         load_id=inputs.logs.loaded.load_id if inputs.logs else None,
         data_start=span.start,
-        data_end=span.end,
+        data_end=data_end,
         previous_run_id=lineage.previous_run_id,
         next_cocluster=lineage.next_id,
         seconds={name: round(value, 3) for name, value in seconds.items()},

@@ -115,5 +115,5 @@ def test_the_bundles_tasks_run(connect, bundle, site, tmp_path):
 @pytest.mark.deploy
 def test_a_missing_schema_is_bad_input(connect, site):
     _, message = connect.serverless("ingest", site.logs, "--out", "spark_catalog.absent", expect=2)
-    assert "spark_catalog.absent" in message
+    assert "`spark_catalog`.`absent` cannot be found" in message
     assert "Traceback" not in message

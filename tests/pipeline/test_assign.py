@@ -62,6 +62,7 @@ def test_assignments_follow_the_sessions_through_retries_and_late_files(spark, s
 
 def test_the_default_run_is_the_one_with_the_newest_data(spark, site_run, site_copy):
     backfill = cocluster.fit(spark, site_copy, k=6, until=site_run.record.data_end.date(), diagnostics=False)
+    assert backfill.record.data_end < site_run.record.data_end
     assert 0 < backfill.record.rows < site_run.record.rows
     assert cocluster.load_run(spark, site_copy).run_id == site_run.run_id
     with pytest.raises(InputError, match=f"no run 'typo'.*{backfill.run_id}"):
