@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # Set by spark-submit, for Spark Connect, and on Databricks.
 PLATFORM_VARIABLES = ("PYSPARK_GATEWAY_PORT", "SPARK_REMOTE", "DATABRICKS_RUNTIME_VERSION")
+# Delta depends on Unity Catalog's client, but loads it only for that catalog's tables.
+UNUSED_JARS = "io.unitycatalog:unitycatalog-client,io.unitycatalog:unitycatalog-hadoop"
 # Columns for which Parquet's writer would build a dictionary in vain.
 RARELY_REPEATED = ("time", "position", "bytes", "start", "end", "seconds", "object_id", "score")
 
@@ -73,9 +75,10 @@ def _start_local(settings: dict[str, str], verbose: bool) -> "SparkSession":
         raise InputError("Java is missing: install Java 17, and put it on PATH or name it in JAVA_HOME.")
     log.info("Starting Spark ...")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    builder = SparkSession.builder.config(map=dict(settings))
+    builder = SparkSession.builder
     if "spark.jars" not in settings and "spark.jars.packages" not in settings:
-        builder = configure_spark_with_delta_pip(builder)
+        builder = configure_spark_with_delta_pip(builder).config("spark.jars.excludes", UNUSED_JARS)
+    builder = builder.config(map=dict(settings))
     with tempfile.TemporaryFile() as chatter:
         try:
             with nullcontext() if verbose else _children_write_to(chatter):
