@@ -1,11 +1,7 @@
 import sys
 from functools import cache
-from pathlib import Path
 
-import pyspark
 import pytest
-from delta import configure_spark_with_delta_pip
-from pyspark.sql import SparkSession
 
 import cocluster_spark as cocluster
 from tests.deploy.clusters import K
@@ -30,30 +26,6 @@ def classic(spark, site, tmp_path_factory):
         return dest
 
     return fitted
-
-
-@pytest.fixture(scope="session")
-def spark_defaults():
-    """`spark_defaults(folder)` copies conf/spark-defaults.conf there, set for this Spark and a small machine."""
-    delta = configure_spark_with_delta_pip(SparkSession.Builder())._options["spark.jars.packages"]
-
-    def write(folder, *packages, **more):
-        settings = {
-            "spark.jars.packages": ",".join([delta, *packages]),
-            "spark.jars.ivy": Path.home() / (".ivy2" if pyspark.__version__ < "4" else ".ivy2.5.2"),
-            "spark.driver.memory": "2g",
-            "spark.sql.shuffle.partitions": 2,
-            "spark.databricks.delta.snapshotPartitions": 1,
-            "spark.sql.sources.parallelPartitionDiscovery.parallelism": 2,
-            "spark.ui.enabled": "false",
-            **more,
-        }
-        path = folder / "spark-defaults.conf"
-        lines = (f"{name} {value}\n" for name, value in settings.items())  # The last value of a name counts.
-        path.write_text("".join([(ROOT / "conf" / path.name).read_text(), *lines]))
-        return path
-
-    return write
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ import cocluster_spark as cocluster
 from cocluster_spark.store.lock import LOCK_FILE
 from tests.deploy.clusters import K, assert_all_assigned
 from tests.deploy.processes import JOB, ROOT, environment, free_port, logged, run, serving, wait_until
+from tests.deploy.servers import spark_defaults
 from tests.pipeline.reading import read
 
 AIRFLOW = ROOT / ".venv-airflow" / "bin" / "airflow"
@@ -24,7 +25,7 @@ pytestmark = pytest.mark.skipif(not AIRFLOW.exists(), reason="`make test` instal
 class Airflow:
     """Set up as docs/airflow.md says, in `folder`."""
 
-    def __init__(self, folder, spark_defaults):
+    def __init__(self, folder):
         self.folder, self.out, self.port = folder, folder / "tables", free_port()
         for name in ("dags", "jobs", "conf"):
             (folder / name).mkdir()
@@ -68,8 +69,8 @@ class Airflow:
 
 
 @pytest.fixture
-def airflow(spark_defaults, tmp_path):
-    return Airflow(tmp_path, spark_defaults)
+def airflow(tmp_path):
+    return Airflow(tmp_path)
 
 
 @pytest.fixture

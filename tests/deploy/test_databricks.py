@@ -10,14 +10,15 @@ import pyspark
 import pytest
 
 from tests.deploy.clusters import assert_all_assigned, assert_same_clusters
-from tests.deploy.processes import ROOT, environment, free_port, run, serving
+from tests.deploy.processes import ROOT, environment, run
+from tests.deploy.servers import connect_server, spark_defaults
 from tests.pipeline.reading import read
 
 
 class Connect:
-    def __init__(self, folder, port):
+    def __init__(self, folder, url):
         self.folder = folder
-        self.options = {"cwd": folder, "env": environment(SPARK_REMOTE=f"sc://127.0.0.1:{port}")}
+        self.options = {"cwd": folder, "env": environment(SPARK_REMOTE=url)}
 
     def cocluster(self, *arguments, expect=0):
         return run([sys.executable, "-m", "cocluster_spark", *arguments], expect, **self.options)
@@ -35,25 +36,17 @@ class Connect:
 
 
 @pytest.fixture(scope="module")
-def connect(spark_defaults, tmp_path_factory):
-    folder, port, packages = tmp_path_factory.mktemp("connect"), free_port(), []
+def connect(tmp_path_factory):
+    folder, packages = tmp_path_factory.mktemp("connect"), []
     if pyspark.__version__ < "4":
         if len(socket.if_nameindex()) > 1:
             pytest.skip(
                 "Spark 3.5's Connect server listens on every interface: run where there is only loopback"
             )
         packages = [f"org.apache.spark:spark-connect_2.12:{pyspark.__version__}"]
-    settings = {
-        "spark.master": "local[2]",
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": port,
-        "spark.sql.ansi.enabled": "true",
-        "spark.sql.session.timeZone": "Asia/Kolkata",
-    }
-    server = ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]
-    command = ["spark-submit", "--properties-file", spark_defaults(folder, *packages, **settings), *server]
-    with serving(command, folder / "server.log", port, env=environment()):
-        yield Connect(folder, port)
+    settings = {"spark.sql.ansi.enabled": "true", "spark.sql.session.timeZone": "Asia/Kolkata"}
+    with connect_server(spark_defaults(folder, *packages, **settings), environment()) as url:
+        yield Connect(folder, url)
 
 
 def test_a_connect_session_finds_the_clusters_of_a_classic_one(connect, site, classic, tmp_path, unchecked):

@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import sys
-from contextlib import ExitStack
 
 import pytest
 
@@ -20,53 +19,16 @@ from tests.deploy.processes import (
     serving,
     wait_until,
 )
-
-
-class Cluster:
-    def __init__(self, url, workers):
-        self.url = url
-        self.workers = workers
-
-    def submit(self, defaults, *options):
-        """The command, up to cocluster's own arguments. The job is copied out of the checkout."""
-        job = shutil.copy(JOB, defaults.parent)
-        both = "spark.scheduler.minRegisteredResourcesRatio=1", "spark.cores.max=2"
-        settings = [word for setting in both for word in ("--conf", setting)]
-        return ["spark-submit", "--master", self.url, "--properties-file", defaults, *settings, *options, job]
-
-    def executors(self):
-        parents = ",".join(str(worker.pid) for worker in self.workers)
-        return [int(pid) for pid in run(["pgrep", "-P", parents, "java"])[0].split()]
+from tests.deploy.servers import spark_defaults, standalone
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("cluster"), free_port()
-    url, local = f"spark://127.0.0.1:{port}", ["--host", "127.0.0.1", "--webui-port", 0]
-    env = environment(SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false")
-    del env["COCLUSTER_KEY"], env["PYSPARK_PYTHON"]
-    with ExitStack() as stack:
-        master = ["spark-class", "org.apache.spark.deploy.master.Master", *local, "--port", port]
-        stack.enter_context(serving(master, folder / "master.log", port, env=env))
-        worker = [
-            "spark-class",
-            "org.apache.spark.deploy.worker.Worker",
-            *local,
-            "--cores",
-            1,
-            "--memory",
-            "2g",
-        ]
-        workers = [
-            stack.enter_context(logged([*worker, "-d", folder / name, url], folder / f"{name}.log", env=env))
-            for name in ("first", "second")
-        ]
-        yield Cluster(url, workers)
+    with standalone(tmp_path_factory.mktemp("cluster"), environment()) as started:
+        yield started
 
 
-def test_an_executor_killed_during_a_fit_changes_nothing(
-    cluster, spark_defaults, classic, unchecked, tmp_path
-):
+def test_an_executor_killed_during_a_fit_changes_nothing(cluster, classic, unchecked, tmp_path):
     dest, log = tmp_path / "tables", tmp_path / "driver.log"
     for table in ("loads", "requests", "rejects", "sessions", "session_pages"):
         shutil.copytree(classic() / table, dest / table)
@@ -105,7 +67,7 @@ def s3(tmp_path):
 
 @pytest.mark.deploy
 def test_a_shipped_environment_with_logs_and_tables_on_s3(
-    cluster, spark_defaults, without_spark, s3, site, classic, unchecked, tmp_path
+    cluster, without_spark, s3, site, classic, unchecked, tmp_path
 ):
     client, settings = s3
     for file in site.files:
