@@ -20,11 +20,13 @@ if TYPE_CHECKING:
 PLATFORM_VARIABLES = ("PYSPARK_GATEWAY_PORT", "SPARK_REMOTE", "DATABRICKS_RUNTIME_VERSION")
 # Delta depends on Unity Catalog's client, but loads it only for that catalog's tables.
 UNUSED_JARS = "io.unitycatalog:unitycatalog-client,io.unitycatalog:unitycatalog-hadoop"
+# A small job ends before the JVM's optimising compiler has repaid the cores that it takes.
+QUICK_JIT = " -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 # Columns for which Parquet's writer would build a dictionary in vain.
 RARELY_REPEATED = ("time", "position", "bytes", "start", "end", "seconds", "object_id", "score")
 
 
-def local_settings() -> dict[str, str]:
+def local_settings(is_small: bool = False) -> dict[str, str]:
     """Spark settings for one machine: Spark's defaults suit a cluster."""
     cores = os.cpu_count() or 1
     memory_gb = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") >> 30
@@ -35,7 +37,7 @@ def local_settings() -> dict[str, str]:
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.memory": f"{min(max(memory_gb // 4, 1), 16)}g",
         "spark.driver.maxResultSize": "0",
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC" + (QUICK_JIT if is_small else ""),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -48,11 +50,16 @@ def local_settings() -> dict[str, str]:
         # Without Hadoop's native library, each checksum file costs a `chmod` process.
         "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
         **{f"spark.hadoop.parquet.enable.dictionary#{column}": "false" for column in RARELY_REPEATED},
+        # A worker starts on one block while the JVM sends the next, in few system calls.
+        "spark.sql.execution.arrow.maxBytesPerBatch": "4m",
+        "spark.buffer.size": str(1 << 20),
         "spark.python.sql.dataFrameDebugging.enabled": "false",
     }
 
 
-def get_session(settings: Mapping[str, str] | None = None, *, verbose: bool = False) -> "SparkSession":
+def get_session(
+    settings: Mapping[str, str] | None = None, *, verbose: bool = False, is_small: bool = False
+) -> "SparkSession":
     """Join the platform's session unchanged, or start a local one with `settings` over our own."""
     if not find_spec("pyspark"):
         raise InputError(
@@ -62,7 +69,9 @@ def get_session(settings: Mapping[str, str] | None = None, *, verbose: bool = Fa
 
     if any(name in os.environ for name in PLATFORM_VARIABLES):
         return SparkSession.builder.getOrCreate()
-    return SparkSession.getActiveSession() or _start_local({**local_settings(), **(settings or {})}, verbose)
+    return SparkSession.getActiveSession() or _start_local(
+        {**local_settings(is_small), **(settings or {})}, verbose
+    )
 
 
 def _start_local(settings: dict[str, str], verbose: bool) -> "SparkSession":

@@ -1,35 +1,51 @@
-"""Keeps Spark's Python workers quick from one task to the next."""
+"""Running Python on Spark's workers, and keeping them quick from one task to the next."""
 
 import gc
 import sys
 from collections.abc import Callable, Iterator
-from functools import wraps
-from typing import ParamSpec, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING
+from zipimport import zipimporter
 
-Arguments = ParamSpec("Arguments")
-Batch = TypeVar("Batch")
+import pyarrow as pa
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+Batches = Iterator[pa.RecordBatch]
 
 _modules_when_frozen = 0
 
 
-def task(function: Callable[Arguments, Iterator[Batch]]) -> Callable[Arguments, Iterator[Batch]]:
-    """Mark a function that `mapInArrow` runs.
+def map_batches(
+    frame: "DataFrame", task: Callable[[Batches], Batches], schema: pa.Schema | str
+) -> "DataFrame":
+    """`mapInArrow`, without the work between tasks that can outlast a round's kernel."""
+    from pyspark.sql.pandas.types import from_arrow_schema
 
-    A worker collects garbage after every task, which with numba and pandas loaded takes longer than
-    a round's kernel. So whenever a task has imported something, what then exists is set aside.
-    """
+    return frame.mapInArrow(
+        partial(_run, task), schema if isinstance(schema, str) else from_arrow_schema(schema)
+    )
 
-    @wraps(function)
-    def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Iterator[Batch]:
-        yield from function(*arguments, **keywords)
-        _freeze_new_imports()
 
-    return run
+def _run(task: Callable[[Batches], Batches], batches: Batches) -> Batches:
+    yield from task(batches)
+    _freeze_new_imports()
+    _drop_archive_importers()
+    pa.default_memory_pool().release_unused()
 
 
 def _freeze_new_imports() -> None:
+    """A worker collects garbage after every task, and would visit all of numba and pandas."""
     global _modules_when_frozen
     if len(sys.modules) > _modules_when_frozen:
         _modules_when_frozen = len(sys.modules)
         gc.collect()
         gc.freeze()
+
+
+def _drop_archive_importers() -> None:
+    """Before Spark 4.3, each task has these read the whole index of their JAR again. An import makes them anew."""
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimporter):
+            del sys.path_importer_cache[path]

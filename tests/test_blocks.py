@@ -3,8 +3,10 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from cocluster_spark.blocks.packing import pack
+from cocluster_spark.blocks.packing import MAX_LINKS_PER_BLOCK, layout, pack
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_arrow, to_frame
 from cocluster_spark.store.delta import Store
@@ -60,6 +62,13 @@ def test_emit_gives_each_row_its_id(indexed):
     }
 
 
+def test_a_large_table_reaches_spark_in_bounded_partitions(spark, monkeypatch):
+    monkeypatch.setattr("cocluster_spark.frames.PARTITION_BYTES", 1 << 20)
+    frame = to_frame(spark, pa.table({"number": np.arange(150_000)}))
+    sizes = frame.selectExpr("spark_partition_id() AS part").groupBy("part").count().collect()
+    assert (len(sizes), sum(size for _, size in sizes)) == (2, 150_000)
+
+
 def test_columns_are_counted_by_rows_and_owners(links):
     seen = DENSE > 0
     expected = (seen.sum(0) >= 95) & (seen.reshape(100, 3, 12).any(1).sum(0) >= 71)
@@ -69,6 +78,14 @@ def test_columns_are_counted_by_rows_and_owners(links):
         assert packed.columns("page", 100, min_rows=95, min_owners=71) == PAGES.filter(expected)
         assert len(packed.columns("page", limit=4)) == 5
         assert len(packed.columns("other", limit=4)) == 0
+
+
+@given(st.integers(1, 10**10), st.integers(1, 500))
+def test_tasks_fill_whole_waves_with_equally_many_blocks(links, cores):
+    tasks, blocks = layout(links, cores)
+    assert tasks < cores or tasks % cores == 0
+    assert blocks % tasks == 0
+    assert links / blocks <= MAX_LINKS_PER_BLOCK
 
 
 def test_no_links_is_an_error(links):

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from cocluster_spark.cli import main
+from cocluster_spark.cli.shared import are_small
 from cocluster_spark.config import Settings, load_settings
 from cocluster_spark.errors import InputError
 
@@ -73,3 +75,11 @@ def test_missing_java_gets_a_remedy(tmp_path):
     result = subprocess.run(command, capture_output=True, text=True, env={"PATH": str(tmp_path)})
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "install Java 17" in result.stderr
+
+
+def test_only_local_inputs_of_few_bytes_count_as_small(tmp_path):
+    (tmp_path / "access.log").write_text("a line\n")
+    assert are_small([str(tmp_path), str(tmp_path / "tables")])
+    assert not any(are_small([name]) for name in ("s3a://site/logs", "main.web", str(tmp_path / "access*")))
+    os.truncate(tmp_path / "access.log", 1 << 30)
+    assert not are_small([str(tmp_path)])

@@ -1,6 +1,6 @@
 """A block of sparse rows, and the interface that every algorithm is written against."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -10,6 +10,10 @@ from scipy import sparse
 
 if TYPE_CHECKING:
     from cocluster_spark.blocks.local import LocalBlocks
+
+# The sample on which fits start and are tested, and K is chosen.
+SAMPLE_ROWS, SAMPLE_NONZEROS = 50_000, 1_000_000
+CELLS_AT_ONCE = 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +25,7 @@ class Block:
         by position or id, so that results do not depend on partitioning or on the hashing key.
     owners: for each object, a number for its visitor. One visitor's objects share a block.
     ids, names: the objects' ids and, before the columns are indexed, each relation's column names.
-        Present only in `SparkBlocks.map` and `SparkBlocks.emit`.
+        Present only in `SparkBlocks.emit`.
     """
 
     relations: dict[str, sparse.csr_matrix]
@@ -47,6 +51,15 @@ class Block:
             ids=None if self.ids is None else self.ids.take(rows),
         )
 
+    def pieces(self, width: int) -> Iterator["Block"]:
+        """The block in order, in pieces for which a dense (objects, width) array is of bounded size."""
+        step = max(CELLS_AT_ONCE // width, 1)
+        if len(self) <= step:
+            yield self
+        else:
+            for first in range(0, len(self), step):
+                yield self.take(np.arange(first, min(first + step, len(self))))
+
     def uniform(self, *seeds: int) -> np.ndarray:
         """A number in [0, 1) for each object, independent for each sequence of seeds."""
         state = self.draws
@@ -55,7 +68,7 @@ class Block:
         return (state >> np.uint64(11)) * 2.0**-53
 
 
-# What a kernel returns: numbers and arrays, of the same shapes for every block.
+# What a kernel returns: numbers, arrays and sparse matrices, of the same shapes for every block.
 Sums = tuple[Any, ...]
 Kernel = Callable[[Block], Sums]
 
@@ -68,7 +81,7 @@ class Size:
     columns: dict[str, int]
     nonzeros: dict[str, int]
 
-    def share_within(self, rows: int, nonzeros: int) -> float:
+    def share_within(self, rows: int = SAMPLE_ROWS, nonzeros: int = SAMPLE_NONZEROS) -> float:
         """The largest share of the objects that stays within both bounds."""
         return min(1.0, rows / max(self.rows, 1), nonzeros / max(sum(self.nonzeros.values()), 1))
 
@@ -78,7 +91,7 @@ class Blocks(Protocol):
     def size(self) -> Size: ...
 
     def sum(self, kernel: Kernel) -> Sums:
-        """Run `kernel` on every block and add up its results, in float64.
+        """Run `kernel` on every block and add up its results, as float64 arrays.
 
         On Spark the kernel is pickled: pass a module-level function or a `functools.partial` of one.
         """
@@ -107,11 +120,24 @@ def stack(blocks: Sequence[Block]) -> Block:
     )
 
 
-def add(total: Sums | None, part: Sums) -> Sums:
-    """Add one kernel result to a running total."""
-    if total is None:
-        return tuple(np.asarray(value, np.float64) for value in part)
-    return tuple(so_far + value for so_far, value in zip(total, part, strict=True))
+def total(results: Iterable[Sums]) -> Sums:
+    """Add up kernel results in float64, holding one at a time beside the total. Sparse ones stay sparse."""
+    sums: list[Any] = []
+    for result in results:
+        if sums:
+            for part in range(len(sums)):
+                sums[part] += result[part]
+        else:
+            sums = [
+                each.astype(np.float64) if sparse.issparse(each) else np.array(each, np.float64)
+                for each in result
+            ]
+        del result
+    return tuple(sums)
+
+
+def dense(value: Any) -> np.ndarray:
+    return value.toarray(order="C") if sparse.issparse(value) else value
 
 
 def pattern(matrix: sparse.csr_matrix) -> sparse.csr_matrix:

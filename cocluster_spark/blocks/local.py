@@ -2,17 +2,18 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, reduce
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from cocluster_spark.blocks.block import Block, Kernel, Size, Sums, add, scramble
+from cocluster_spark.blocks.block import Block, Kernel, Size, Sums, dense, scramble, total
 
 THREADS = min(os.cpu_count() or 1, 16)
-# Below this many non-zeros a thread costs more than it saves.
-NONZEROS_PER_THREAD = 40_000
+# With less work a thread costs more than it saves: each fills its own sums for all the columns.
+NONZEROS_PER_THREAD, NONZEROS_PER_COLUMN = 40_000, 4
 _pool = ThreadPoolExecutor(THREADS, "cocluster")
 
 
@@ -39,7 +40,8 @@ class LocalBlocks:
 
     @cached_property
     def parts(self) -> list[Block]:
-        count = min(THREADS, sum(self.size.nonzeros.values()) // NONZEROS_PER_THREAD)
+        least = max(NONZEROS_PER_THREAD, NONZEROS_PER_COLUMN * sum(self.size.columns.values()))
+        count = min(THREADS, sum(self.size.nonzeros.values()) // least)
         if count <= 1:
             return [self.whole]
         return [self.whole.take(self.whole.owners % count == part) for part in range(count)]
@@ -47,7 +49,7 @@ class LocalBlocks:
     def sum(self, kernel: Kernel) -> Sums:
         first, *others = self.parts
         pending = [_pool.submit(kernel, part) for part in others]
-        return reduce(add, (future.result() for future in pending), add(None, kernel(first)))
+        return tuple(map(dense, total(chain([kernel(first)], (future.result() for future in pending)))))
 
     def sample(self, share: float, seed: int = 0) -> "LocalBlocks":
         rows = np.flatnonzero(in_sample(self.whole, share, seed))

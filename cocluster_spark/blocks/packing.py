@@ -5,7 +5,7 @@ columns, chooses a vocabulary for each relation, and calls `index` to get blocks
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
@@ -22,11 +22,11 @@ from cocluster_spark.blocks.block import Block, Kernel, Sums, count_owners, scra
 from cocluster_spark.blocks.spark import Hold, SparkBlocks, emit
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import parallelism, to_arrow
-from cocluster_spark.worker import task
+from cocluster_spark.worker import Batches, map_batches
 
 MIN_LINKS_PER_BLOCK = 100_000
 MAX_LINKS_PER_BLOCK = 2_500_000  # bounds a Python worker's memory while it packs
-MAX_BLOCKS_PER_TASK = 8
+MAX_LINKS_PER_TASK = 40_000_000
 MAX_WEIGHT = 1e18  # leaves room to square and sum in float32
 COLUMN_COUNTS = pa.schema({"name": pa.string(), "rows": pa.int64(), "owners": pa.int64()})
 
@@ -36,7 +36,6 @@ class Packed:
     """Blocks whose columns are not indexed yet."""
 
     frame: DataFrame
-    links: int
     tasks: int
     hold: Hold
 
@@ -60,7 +59,9 @@ class Packed:
         self, vocabularies: Mapping[str, pa.Array], prepare: Callable[[Block], Block] | None = None
     ) -> SparkBlocks:
         """Number each relation's columns by its vocabulary, dropping others, then apply `prepare`."""
-        indexed = self.frame.mapInArrow(partial(_index_task, dict(vocabularies), prepare), wire.BLOCK_SCHEMA)
+        indexed = map_batches(
+            self.frame, partial(_index_task, dict(vocabularies), prepare), wire.BLOCK_SCHEMA
+        )
         columns = {name: len(vocabulary) for name, vocabulary in vocabularies.items()}
         return SparkBlocks(self.hold(indexed.coalesce(self.tasks)), self.tasks, columns)
 
@@ -79,17 +80,19 @@ def pack(relations: Mapping[str, DataFrame], hold: Hold, partitions: int | None 
         raise InputError(
             "There is nothing to cluster: the input has no rows. Check the source and the dates."
         )
-    tasks = blocks = partitions or min(
-        parallelism(links.sparkSession), math.ceil(count / MIN_LINKS_PER_BLOCK)
-    )
-    if not partitions:
-        blocks = tasks * math.ceil(count / MAX_LINKS_PER_BLOCK / tasks)
-        tasks = max(tasks, math.ceil(blocks / MAX_BLOCKS_PER_TASK))
+    tasks, blocks = (partitions, partitions) if partitions else layout(count, parallelism(links.sparkSession))
     gathered = links.repartition(blocks, "owner" if "owner" in links.columns else "source")
     if len(relations) == 1:  # handing a column to Python costs more than the shuffle
         gathered = gathered.drop("relation")
-    packed = gathered.mapInArrow(partial(_pack_task, list(relations)), wire.BLOCK_SCHEMA)
-    return Packed(hold(packed), count, tasks, hold)
+    packed = map_batches(gathered, partial(_pack_task, list(relations)), wire.BLOCK_SCHEMA)
+    return Packed(hold(packed), tasks, hold)
+
+
+def layout(links: int, cores: int) -> tuple[int, int]:
+    """The tasks of a round, and the blocks. Tasks fill whole waves of the cores, and have equally many blocks."""
+    cores = min(cores, math.ceil(links / MIN_LINKS_PER_BLOCK))
+    tasks = cores * math.ceil(links / MAX_LINKS_PER_TASK / cores)
+    return tasks, tasks * math.ceil(links / MAX_LINKS_PER_BLOCK / tasks)
 
 
 def _links(frame: DataFrame, number: int) -> DataFrame:
@@ -103,8 +106,7 @@ def _links(frame: DataFrame, number: int) -> DataFrame:
     )
 
 
-@task
-def _pack_task(relations: list[str], batches: wire.Batches) -> Iterator[pa.RecordBatch]:
+def _pack_task(relations: list[str], batches: Batches) -> Batches:
     if received := [batch for batch in batches if batch.num_rows]:
         yield wire.encode(_pack_block(relations, pa.Table.from_batches(received)))
 
@@ -150,10 +152,9 @@ def _count_columns(relation: str, min_row_length: int, block: Block) -> dict[str
     }
 
 
-@task
 def _index_task(
-    vocabularies: dict[str, pa.Array], prepare: Callable[[Block], Block] | None, batches: wire.Batches
-) -> Iterator[pa.RecordBatch]:
+    vocabularies: dict[str, pa.Array], prepare: Callable[[Block], Block] | None, batches: Batches
+) -> Batches:
     for block in wire.decode(batches):
         matrices = {
             name: _reindex(block[name], block.names[name], words) for name, words in vocabularies.items()

@@ -8,9 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from cocluster_spark.blocks.block import Block, Sums
-
-Batches = Iterable[pa.RecordBatch]
+from cocluster_spark.blocks.block import Block, Sums, dense
 
 # Text has a column of its own, so that a round does not read it.
 BLOCK_SCHEMA = "numbers binary, text binary"
@@ -30,7 +28,7 @@ def encode(block: Block) -> pa.RecordBatch:
     )
 
 
-def decode(batches: Batches) -> Iterator[Block]:
+def decode(batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
     for batch in batches:
         for row in range(batch.num_rows):
             matrices, draws, owners = pickle.loads(batch["numbers"][row].as_buffer())
@@ -61,18 +59,19 @@ def _csr(
 
 def slice_sums(sums: Sums) -> Iterator[pa.RecordBatch]:
     """A kernel's result in slices, so that several executors can share the adding."""
-    for part, array in enumerate(sums):
-        flat = array.ravel()
+    for part, value in enumerate(sums):
+        flat = dense(value).ravel()
         for start in range(0, max(flat.size, 1), SLICE):
-            yield _slice_row(part, start, list(array.shape), flat[start : start + SLICE])
+            yield _slice_row(part, start, list(value.shape), flat[start : start + SLICE])
+        del flat
 
 
-def add_slices(batches: Batches) -> Iterator[pa.RecordBatch]:
+def add_slices(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for (part, start), (shape, values) in _totals(batches).items():
         yield _slice_row(part, start, shape, values)
 
 
-def join_slices(batches: Batches) -> Sums:
+def join_slices(batches: Iterable[pa.RecordBatch]) -> Sums:
     arrays: dict[int, np.ndarray] = {}
     for (part, start), (shape, values) in sorted(_totals(batches).items()):
         if start == 0:
@@ -81,7 +80,7 @@ def join_slices(batches: Batches) -> Sums:
     return tuple(arrays.values())
 
 
-def _totals(batches: Batches) -> dict[tuple[int, int], tuple[list[int], np.ndarray]]:
+def _totals(batches: Iterable[pa.RecordBatch]) -> dict[tuple[int, int], tuple[list[int], np.ndarray]]:
     totals: dict[tuple[int, int], tuple[list[int], np.ndarray]] = {}
     for batch in batches:
         for part, start, shape, blob in zip(*batch.columns, strict=True):

@@ -36,7 +36,7 @@ def assign(
 ) -> None:
     """Place every ingested session in a run's co-clusters, in the `assignments` table."""
     window = Window().updated(since=since, until=until)
-    spark = start_spark(load_settings(config), verbose)
+    spark = start_spark(load_settings(config), verbose, out)
     from cocluster_spark.pipeline.assign import assign
     from cocluster_spark.pipeline.run import Run
 

@@ -90,7 +90,9 @@ def fit(
         "content": _named(content, "--content page=FILE"),
         "labels": _named(labels, "--labels page=FILE"),
     }
-    spark = start_spark(settings, verbose)
+    spark = start_spark(
+        settings, verbose, *(sources["relations"].values() or [out]), *sources["content"].values()
+    )
     from cocluster_spark.pipeline.fit import fit
 
     run = fit(spark, out, chosen, **sources)

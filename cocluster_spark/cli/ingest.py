@@ -95,7 +95,7 @@ def ingest(
         since=since,
         until=until,
     )
-    spark = start_spark(settings, verbose)
+    spark = start_spark(settings, verbose, *logs, out)
     from cocluster_spark.pipeline import ingest as pipeline
 
     summary = pipeline.ingest(spark, logs, out, chosen, rebuild=rebuild)

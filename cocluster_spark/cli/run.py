@@ -90,7 +90,7 @@ def _run(
     as_json: bool,
     verbose: bool,
 ) -> None:
-    spark = start_spark(settings, verbose)
+    spark = start_spark(settings, verbose, *logs, out)
     from cocluster_spark.pipeline.whole import ingest_fit_report
 
     on_load = None if as_json else ingest.print_load

@@ -2,6 +2,10 @@
 
 import json
 import logging
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,11 +13,14 @@ import typer
 from rich.console import Console
 
 from cocluster_spark.config import Settings
+from cocluster_spark.places import is_uri
 from cocluster_spark.progress import log
 from cocluster_spark.session import get_session
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+SMALL_BYTES = 30 << 20  # as stored, so perhaps compressed
 
 Out = Annotated[str, typer.Option("--out", metavar="DEST", help="A folder, a URI or a catalog.schema.")]
 Config = Annotated[
@@ -40,6 +47,23 @@ def print_json(result: Any) -> None:
     print(json.dumps(result, default=str, indent=2))
 
 
-def start_spark(settings: Settings, verbose: bool) -> "SparkSession":
+def start_spark(settings: Settings, verbose: bool, *inputs: str | os.PathLike[str]) -> "SparkSession":
+    """`inputs` are the paths whose size decides how much work there is."""
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
-    return get_session({key: str(value) for key, value in settings.spark.items()}, verbose=verbose)
+    chosen = {key: str(value) for key, value in settings.spark.items()}
+    return get_session(chosen, verbose=verbose, is_small=are_small(map(os.fspath, inputs)))
+
+
+def are_small(names: Iterable[str]) -> bool:
+    """A URI, a glob or a catalog's name counts as large, and a folder that is yet to be made as empty."""
+    total = 0
+    for name in names:
+        path = Path(name)
+        if is_uri(name) or (not os.path.lexists(path) and re.search(r"[.*?\[]", path.name)):
+            return False
+        for file in path.rglob("*") if os.path.isdir(path) else [path]:  # noqa: PTH112 (never raises)
+            with suppress(OSError):
+                total += file.stat().st_size
+            if total > SMALL_BYTES:
+                return False
+    return True

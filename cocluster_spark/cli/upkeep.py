@@ -60,7 +60,7 @@ def prune(
     chosen = settings.prune.updated(
         keep_runs=keep_runs, keep_days=keep_days, visitors=visitor or None, grace_hours=grace_hours
     )
-    spark = start_spark(settings, verbose)
+    spark = start_spark(settings, verbose, out)
     from cocluster_spark.pipeline.prune import prune
 
     pruned = prune(spark, out, chosen)

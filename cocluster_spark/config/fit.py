@@ -11,6 +11,8 @@ from cocluster_spark.config.recom import RecomSettings
 
 MAX_K = 1000
 K = Annotated[int, Field(ge=1, le=MAX_K)]
+Engine = Literal["auto", "local", "spark"]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class FitSettings(Window):
@@ -20,8 +22,8 @@ class FitSettings(Window):
     # Clusters of the big type; for ReCoM also of every type that `k_by_type` leaves out.
     k: K | Literal["auto"] = "auto"
     k_by_type: dict[str, K] = Field(default_factory=dict)
-    seed: int = Field(0, ge=0, lt=2**32)
-    engine: Literal["auto", "local", "spark"] = "auto"
+    seed: Seed = 0
+    engine: Engine = "auto"
     partitions: int | None = Field(None, ge=1, le=100_000)
     weight: Literal["hits", "binary", "time"] = "hits"
     # A page is fitted if this many sessions, and this many visitors, saw it.

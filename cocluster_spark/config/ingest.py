@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from cocluster_spark.config.base import Section, Time
+from cocluster_spark.config.base import Section, Window
 from cocluster_spark.errors import InputError
 
 # These may differ from one load to the next. DEST records all others.
@@ -71,7 +71,7 @@ class EventColumns(Section):
     keep_visitor_ids: bool = False
 
 
-class IngestSettings(Section):
+class IngestSettings(Window):
     """The [ingest] section. docs/ingest.md explains each setting."""
 
     format: Annotated[Names, Field(min_length=1)] = ("auto",)
@@ -95,15 +95,7 @@ class IngestSettings(Section):
     page_extensions: Names = ()
 
     events: EventColumns | None = None
-    since: Time | None = None
-    until: Time | None = None
     max_rejected_share: float | None = Field(None, ge=0, le=1)
-
-    @model_validator(mode="after")
-    def _window_is_open(self) -> Self:
-        if self.since and self.until and self.since >= self.until:
-            raise ValueError("since must be earlier than until")
-        return self
 
     @property
     def has_named_visitors(self) -> bool:

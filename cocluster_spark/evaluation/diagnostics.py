@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -9,11 +10,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from cocluster_spark.blocks.block import Block, pattern
+from cocluster_spark.blocks.block import Block, Blocks, pattern
 from cocluster_spark.blocks.local import LocalBlocks
 from cocluster_spark.evaluation import prediction
 from cocluster_spark.models.fitted import Metric, RowModel
 
+# The sample has at least this many non-zeros for each page, and keeps the pages with MIN_SAMPLED.
+NONZEROS_PER_PAGE, MIN_SAMPLED = 3, 5
 REFITS = 3
 HELD_OUT = 0.2
 MIN_HELD_OUT = 60  # over all refits
@@ -37,6 +40,25 @@ class Diagnosis(NamedTuple):
     stability: np.ndarray | None = None
 
 
+def sample_to_test(blocks: Blocks, relation: str, seed: int) -> LocalBlocks:
+    """A sample bounded by the number of pages, without those that it holds too seldom to learn."""
+    size = blocks.size
+    share = min(
+        max(
+            size.share_within(), NONZEROS_PER_PAGE * size.columns[relation] / max(size.nonzeros[relation], 1)
+        ),
+        1,
+    )
+    sample = blocks.sample(share, seed)
+    if share == 1:
+        return sample
+    whole, matrix = sample.whole, sample.whole[relation].copy()
+    matrix.data *= (matrix.getnnz(axis=0) >= MIN_SAMPLED)[matrix.indices]
+    matrix.eliminate_zeros()
+    common = replace(whole, relations={**whole.relations, relation: matrix})
+    return LocalBlocks(common.take(matrix.getnnz(axis=1) > 0)) if matrix.nnz else sample
+
+
 def diagnose(
     sample: LocalBlocks, relation: str, model: RowModel, refit: Callable[[LocalBlocks], RowModel], seed: int
 ) -> Diagnosis:
@@ -53,7 +75,9 @@ def diagnose(
         training = whole.take(~held_out)
         refitted = refit(LocalBlocks(training))
         clusterings.append(refitted.place(whole).scores.argmax(axis=1))
-        results.append(held_out_results(refitted, training, test, relation))
+        results.append(
+            held_out_results(refitted, training, test, relation, whole[relation].getnnz(axis=0) > 0)
+        )
     log_p, hits, log_p_popular, hits_popular = np.hstack(results)
     agreement = float(np.mean([nmi(contingency(a, b, k)) for a, b in combinations(clusterings, 2)]))
     overlaps = [best_jaccard(contingency(scores.argmax(axis=1), other, k)) for other in clusterings]
@@ -72,9 +96,11 @@ def diagnose(
     return Diagnosis(verdict, [Metric(*each) for each in metrics.items()], np.mean(overlaps, axis=0))
 
 
-def held_out_results(model: RowModel, training: Block, test: prediction.HeldOut, relation: str) -> np.ndarray:
+def held_out_results(
+    model: RowModel, training: Block, test: prediction.HeldOut, relation: str, possible: np.ndarray
+) -> np.ndarray:
     """(4, sessions): the log probability and hit@10 of each hidden page, then the same for popularity."""
-    popular = prediction.popularity(training[relation])
+    popular = prediction.popularity(training[relation], possible)
     mixtures = model.place(test.rest).scores
     if hasattr(model, "page_probabilities"):
         p_page = model.page_probabilities()

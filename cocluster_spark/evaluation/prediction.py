@@ -56,9 +56,12 @@ def hits(test: HeldOut, mixtures: np.ndarray, p_page_given_cluster: np.ndarray, 
     return found
 
 
-def popularity(training: sparse.csr_matrix) -> np.ndarray:
-    """The baseline as a model of one cluster, (pages, 1): each page's share of the sessions' pages."""
-    counts = training.getnnz(axis=0) + 0.5
+def popularity(training: sparse.csr_matrix, possible: np.ndarray | bool = True) -> np.ndarray:
+    """The baseline as a model of one cluster, (pages, 1): each page's share of the sessions' pages.
+
+    `possible` marks the pages that can be hidden. Smoothing over others would weaken the baseline.
+    """
+    counts = training.getnnz(axis=0) + 0.5 * possible
     return (counts / counts.sum())[:, None]
 
 

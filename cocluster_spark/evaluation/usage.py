@@ -1,5 +1,6 @@
 """Which pages each cluster of sessions uses, and the COCS paper's precision and recall. All count cells, not hits."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -72,31 +73,43 @@ def _usage(
     mu: float,
     block: Block,
 ) -> Sums:
-    scores = model.place(block).scores
-    matrix, k = block[relation], scores.shape[1]
-    placed, best = scores.max(axis=1) > 0, scores.argmax(axis=1)
-    lengths = np.diff(matrix.indptr)
-    share = placed / np.maximum(lengths, 1)
-    cluster = np.repeat(best, lengths)
-    cell = matrix.indices * np.int64(k) + cluster
-    link = cluster * n_page_clusters + page_clusters[matrix.indices]
-    seen, shares = (
-        np.bincount(cell, np.repeat(w, lengths), matrix.shape[1] * k).reshape(-1, k) for w in (placed, share)
-    )
+    matrix, k = block[relation], model.k
+    placings = zip(*map(partial(_place, model, mu), block.pieces(k)), strict=True)
+    placed, best, counts, clusters = map(np.concatenate, placings)
+    lengths, cells = np.diff(matrix.indptr), pattern(matrix).astype(np.float64)
 
-    rows, clusters = np.nonzero(scores >= mu)
-    members = (sparse.csr_matrix((w[rows], (clusters, rows)), (k, len(block))) for w in (placed * 1.0, share))
-    counted = [(each @ pattern(matrix)).toarray().T[pairs] for each in members]
+    def seen_and_shares(rows: np.ndarray, clusters: np.ndarray) -> Iterator[sparse.csr_matrix]:
+        """Sparse and (K, pages), for sessions `rows` in `clusters`."""
+        for weights in np.ones(len(rows)), 1 / np.maximum(lengths[rows], 1):
+            yield sparse.csr_matrix((weights, (clusters, rows)), (k, len(block))) @ cells
+
+    link = np.repeat(best, lengths) * n_page_clusters + page_clusters[matrix.indices]
+    by_threshold = seen_and_shares(np.repeat(np.arange(len(block)), counts), clusters)
     return (
-        seen,
-        shares,
+        *(each.T for each in seen_and_shares(np.flatnonzero(placed), best[placed])),
         np.bincount(best[placed], minlength=k),
         count_owners(block.owners[placed], best[placed], k),
         np.bincount(link, matrix.data * np.repeat(placed, lengths), k * n_page_clusters).reshape(k, -1),
-        *counted,
+        *(_at(each, pairs[1], pairs[0]) for each in by_threshold),
         np.bincount(clusters, minlength=k),
-        len(np.unique(rows)),
+        np.count_nonzero(counts),
     )
+
+
+def _place(model: RowModel, mu: float, piece: Block) -> tuple[np.ndarray, ...]:
+    """For each row, whether it has a cluster, its best, and how many reach `mu`; then all of those in order."""
+    scores = model.place(piece).scores
+    rows, clusters = np.nonzero(scores >= mu)
+    best = scores.argmax(axis=1)
+    return scores[np.arange(len(best)), best] > 0, best, np.bincount(rows, minlength=len(best)), clusters
+
+
+def _at(matrix: sparse.csr_matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """A row at a time: SciPy's own indexing scans a whole row for each value."""
+    values = np.empty(len(rows))
+    for row in np.unique(rows):
+        values[rows == row] = matrix[row].toarray()[0, columns[rows == row]]
+    return values
 
 
 def precision_and_recall(cells: Cells, degrees: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

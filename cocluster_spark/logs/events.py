@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from cocluster_spark.config.ingest import EventColumns, IngestSettings
 from cocluster_spark.errors import InputError
@@ -19,6 +18,8 @@ from cocluster_spark.logs.columns import plain
 from cocluster_spark.logs.learning import learn
 from cocluster_spark.logs.parse import Fields
 from cocluster_spark.logs.requests import to_requests
+from cocluster_spark.sql import quoted
+from cocluster_spark.worker import map_batches
 
 SAMPLE_ROWS = 200_000
 ROLES = {"visitor": "client", "url": "target", "session": "session", "referrer": "referrer", "agent": "agent"}
@@ -44,7 +45,7 @@ class Events:
         if kind == "timestamp":
             time = F.format_string("%016d", F.unix_micros(time))
         elif kind in {"double", "float"}:
-            time = F.expr("try_cast({} AS decimal(25, 6))".format(_quoted(_name(table, "time", names.time))))
+            time = F.expr("try_cast({} AS decimal(25, 6))".format(quoted(_name(table, "time", names.time))))
         rows = table.select(
             _text(time, "string").alias("time"), *(text.alias(role) for role, text in others.items())
         )
@@ -68,21 +69,32 @@ class Events:
 
         def parse(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
-                fields, reasons = _split(batch, settings, time_format, order)
+                fields, rejects = _split(batch, settings, time_format, order)
                 if len(fields.time):
                     requests = to_requests(fields, fields.text["client"], settings, hasher)
                     yield plain(requests, schema)
-                if len(reasons):
-                    empty = {field.name: pa.nulls(len(reasons), field.type) for field in schema}
-                    yield pa.RecordBatch.from_pydict(empty | {"reason": reasons}, schema)
+                if count := len(rejects["reason"]):
+                    empty = {field.name: pa.nulls(count, field.type) for field in schema}
+                    yield pa.RecordBatch.from_pydict(empty | rejects, schema)
 
-        return self.rows.mapInArrow(parse, from_arrow_schema(schema))
+        return map_batches(self.rows, parse, schema)
+
+
+def not_among(rows: DataFrame, held: DataFrame) -> DataFrame:
+    """Like `exceptAll`, but blind to what the lists of bots and browsers decide, which an upgrade can change."""
+    keys = [name for name in rows.columns if name not in ("agent", "kind", "reason")]
+    alike = Window.partitionBy(*keys, F.when(F.col("kind").isNull(), F.col("reason")))
+    both = rows.withColumn("is_held", F.lit(False)).unionByName(held.withColumn("is_held", F.lit(True)))
+    number = F.row_number().over(alike.orderBy(F.desc("is_held"), "agent", "kind", "reason"))
+    # The held rows come first, and each cancels one of the others.
+    is_new = number > 2 * F.count_if("is_held").over(alike)
+    return both.withColumn("is_new", is_new).where("is_new").select(*rows.columns)
 
 
 def _split(
     batch: pa.RecordBatch, settings: IngestSettings, time_format: str | None, order: int
-) -> tuple[Fields, pa.Array]:
-    """The usable rows of the window, and the reason for each unusable one."""
+) -> tuple[Fields, dict[str, pa.Array]]:
+    """The usable rows of the window, and the reason and time of each unusable one."""
     text = {name: batch[name].cast(pa.string()) for name in batch.schema.names}
     time = times.parse_times(text.pop("time"), settings.timezone, time_format, order)
     reason = pc.if_else(time.is_null(), "bad_timestamp", pa.scalar(None, pa.string()))
@@ -97,7 +109,11 @@ def _split(
             is_inside = pc.and_(is_inside, compare(time, pa.scalar(bound, time.type)).fill_null(True))
     is_good = pc.and_(is_inside, reason.is_null())
     kept = {role: values.filter(is_good).dictionary_encode() for role, values in text.items()}
-    return Fields(time.filter(is_good), kept, {}), reason.filter(is_inside).drop_null()
+    is_bad = pc.and_(is_inside, reason.is_valid())
+    return Fields(time.filter(is_good), kept, {}), {
+        "reason": reason.filter(is_bad),
+        "time": time.filter(is_bad),
+    }
 
 
 def _name(table: DataFrame, setting: str, wanted: str) -> str:
@@ -116,13 +132,9 @@ def _name(table: DataFrame, setting: str, wanted: str) -> str:
     raise InputError(f"The event table has no column {wanted!r} for the {setting}. {advice}")
 
 
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
 def _column(table: DataFrame, setting: str, wanted: str) -> tuple[Column, str]:
     name = _name(table, setting, wanted)
-    return F.col(_quoted(name)), dict(table.dtypes)[name]
+    return F.col(quoted(name)), dict(table.dtypes)[name]
 
 
 def _text(column: Column, kind: str) -> Column:

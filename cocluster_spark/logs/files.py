@@ -22,8 +22,9 @@ from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from cocluster_spark import worker
 from cocluster_spark.errors import InputError
+from cocluster_spark.places import as_glob, is_uri, on_databricks
+from cocluster_spark.worker import map_batches
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -59,7 +60,7 @@ class LogFile:
 
 def is_remote(name: str) -> bool:
     # On Databricks only Spark is sure to reach Volumes and mounts from every task.
-    return bool(re.match(r"[a-z][a-z0-9]+:/", name)) or "DATABRICKS_RUNTIME_VERSION" in os.environ
+    return is_uri(name) or on_databricks()
 
 
 def printable(name: str) -> str:
@@ -149,28 +150,24 @@ Task = Callable[[Iterable[LogFile]], Iterator[pa.RecordBatch]]
 
 
 def map_files(
-    spark: "SparkSession", groups: Sequence[Sequence[LogFile]], task: Task, schema: str
+    spark: "SparkSession", groups: Sequence[Sequence[LogFile]], task: Task, schema: pa.Schema | str
 ) -> "DataFrame":
     """Run `task` on the executors: once for each group of local files, and as Spark groups remote ones."""
     local = [files for group in groups if (files := [file for file in group if not file.is_remote])]
     remote = {file.name: file for group in groups for file in group if file.is_remote}
 
-    @worker.task
     def on_local(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return task(file for batch in batches for index in batch["id"].to_pylist() for file in local[index])
 
-    @worker.task
     def on_remote(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         pairs = (pair for batch in batches for pair in zip(batch["path"], batch["content"], strict=True))
         return task(replace(remote[path.as_py()], content=content.as_buffer()) for path, content in pairs)
 
-    frame = spark.range(0, len(local), 1, max(len(local), 1)).mapInArrow(on_local, schema)
+    frame = map_batches(spark.range(0, len(local), 1, max(len(local), 1)), on_local, schema)
     if not remote:
         return frame
-    contents = spark.read.format("binaryFile").load(
-        [re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", name) for name in remote]
-    )
-    from_remote = contents.select("path", "content").mapInArrow(on_remote, schema)
+    contents = spark.read.format("binaryFile").load([as_glob(name) for name in remote])
+    from_remote = map_batches(contents.select("path", "content"), on_remote, schema)
     return frame.union(from_remote) if local else from_remote
 
 

@@ -57,8 +57,9 @@ def with_shared_prefixes(
     pairs = [
         (short, long)
         for short in surveys
+        if short.size
         for long in (by_head[short.head] if short.head else surveys)
-        if long.size > short.size > 0 and long.ladder.startswith(short.ladder)
+        if long.size > short.size and long.ladder.startswith(short.ladder)
     ]
     if not pairs:
         return list(surveys)

@@ -2,14 +2,15 @@
 
 import pickle
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from cocluster_spark.logs.columns import plain
-from cocluster_spark.worker import task
+from cocluster_spark.worker import map_batches
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 ROWS_PER_BATCH = 20_000
 
@@ -22,16 +23,15 @@ def packed_row(value: object, **tables: list[pa.RecordBatch]) -> pa.RecordBatch:
     return pa.RecordBatch.from_pydict({"value": [pickle.dumps(value)], **packed})
 
 
-def values_of(packed: DataFrame) -> list[Any]:
+def values_of(packed: "DataFrame") -> list[Any]:
     return [pickle.loads(row.value) for row in packed.select("value").collect()]
 
 
 def unpack(
-    packed: DataFrame, column: str, schema: pa.Schema, choose: Callable[[pa.RecordBatch], Any] | None = None
-) -> DataFrame:
+    packed: "DataFrame", column: str, schema: pa.Schema, choose: Callable[[pa.RecordBatch], Any] | None = None
+) -> "DataFrame":
     """The rows in `column`, or those of them that `choose` marks."""
 
-    @task
     def rows(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for value in (value for batch in batches for value in batch[column].flatten()):
             batch = pa.ipc.open_stream(value.as_buffer()).read_next_batch()
@@ -40,7 +40,7 @@ def unpack(
             for start in range(0, len(batch), ROWS_PER_BATCH):
                 yield plain(batch.slice(start, ROWS_PER_BATCH), schema)
 
-    return packed.select(column).mapInArrow(rows, from_arrow_schema(schema))
+    return map_batches(packed.select(column), rows, schema)
 
 
 def _pack(batch: pa.RecordBatch) -> bytes:

@@ -15,8 +15,7 @@ from cocluster_spark.logs.files import READ_ERRORS, LogFile, grouped, map_files,
 from cocluster_spark.logs.identity import Reading
 from cocluster_spark.logs.packing import packed_row, values_of
 from cocluster_spark.logs.parse import Chunk
-
-Batches = Iterator[pa.RecordBatch]
+from cocluster_spark.worker import Batches, map_batches
 
 MIN_TASK_BYTES, MAX_TASK_BYTES = 32 << 20, 128 << 20
 
@@ -73,7 +72,7 @@ def parse_logs(
             spark, [[reading.survey.file] for reading in large], deal, "value binary, run string"
         )
         chunks = chunks.repartition(sum(reading.size for reading in large) // limit, "run")
-        from_large = chunks.mapInArrow(lambda batches: parse(dealt(batches)), PACKED)
+        from_large = map_batches(chunks, lambda batches: parse(dealt(batches)), PACKED)
         return packed.union(from_large) if small else from_large
     return packed
 

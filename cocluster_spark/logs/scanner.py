@@ -5,7 +5,7 @@ A span is a start and an end in `data`, the bytes of many lines. A field that a 
 
 import numpy as np
 
-from cocluster_spark.models.jit import kernel
+from cocluster_spark.jit import kernel
 
 Array = np.ndarray
 

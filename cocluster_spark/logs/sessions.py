@@ -18,9 +18,12 @@ from pyspark.sql import functions as F
 from cocluster_spark.config.ingest import IngestSettings
 from cocluster_spark.logs import columns
 from cocluster_spark.logs.packing import packed_row
+from cocluster_spark.logs.times import SECOND
 from cocluster_spark.logs.urls import ROBOTS
-from cocluster_spark.logs.visits import DAY, ENDLESS, HOUR, SECOND, Rules, sessions_of
-from cocluster_spark.store.delta import text_literal
+from cocluster_spark.logs.visits import DAY, ENDLESS, HOUR, Rules, sessions_of
+from cocluster_spark.sql import on_dates
+from cocluster_spark.store.erasures import digest
+from cocluster_spark.worker import map_batches
 
 NAME_DELAY = 6 * HOUR  # How long before its cookie or login a view can still belong to it.
 VIEWS_PER_TASK = 500_000
@@ -62,9 +65,9 @@ def find_sessions(
         held = list(batches)
         tables = sessions_of(pa.Table.from_batches(held), rules) if held else ()
         if dates is not None:
-            on_dates, of_strays = pa.array(dates, pa.date32()), pa.array(strays, pa.string())
+            days, of_strays = pa.array(dates, pa.date32()), pa.array(strays, pa.string())
             tables = tuple(
-                table.filter(pc.or_(pc.is_in(table["date"], on_dates), pc.is_in(table[unit], of_strays)))
+                table.filter(pc.or_(pc.is_in(table["date"], days), pc.is_in(table[unit], of_strays)))
                 for table in tables
             )
         for day in tables[0]["date"].unique() if tables else ():
@@ -83,7 +86,7 @@ def find_sessions(
     )
     schema = "value binary, sessions array<binary>, session_pages array<binary>, date date"
     tasks = views // VIEWS_PER_TASK + 1
-    packed = rows.repartition(tasks, "unit").mapInArrow(task, schema)
+    packed = map_batches(rows.repartition(tasks, "unit"), task, schema)
     return packed.repartition("date") if tasks > 1 else packed  # One file a day, however many tasks.
 
 
@@ -123,8 +126,9 @@ class Scope:
 
     @property
     def sessions(self) -> str:
-        listed = ", ".join(map(text_literal, self.strays))
-        return _on(self.dates) + (f" OR {self.unit} IN ({listed})" if listed else "")
+        """As SQL. Delta's history keeps it long after a visitor is erased, so it names no id."""
+        listed = ", ".join(f"'{digest(stray)}'" for stray in self.strays)
+        return on_dates(self.dates) + (f" OR sha2({self.unit}, 256) IN ({listed})" if listed else "")
 
 
 def scope_of(
@@ -143,15 +147,16 @@ def scope_of(
     margin = math.ceil((ENDLESS + NAME_DELAY + settings.gap_minutes * 60 * SECOND) / DAY)
     remade = _around(dates, margin)
     is_long = F.unix_micros("end") - F.unix_micros("start") > ENDLESS
-    last_day = F.date_from_unix_date(F.floor(F.unix_micros("end") / DAY).cast("int"))
-    strays = sessions.where(is_long & (F.col("date") <= max(remade)) & (last_day >= min(remade))).select(unit)
+    strays = sessions.where(
+        is_long & (F.col("date") <= max(remade)) & (utc_date("end") >= min(remade))
+    ).select(unit)
     if unit == "session_id":
-        elsewhere = sessions.where(f"NOT ({_on(remade)})").select(unit)
+        elsewhere = sessions.where(f"NOT ({on_dates(remade)})").select(unit)
         strays = strays.union(elsewhere.join(new.select(unit), unit, "left_semi"))
     ids = [row[0] for row in strays.distinct().limit(MAX_STRAYS + 1).collect()]
     if len(ids) > MAX_STRAYS:
         return None
-    read = F.expr(_on(_around(remade, margin)))
+    read = F.expr(on_dates(_around(remade, margin)))
     if ids:
         read |= F.col(unit).isin(ids)
     if ids and settings.has_named_visitors:
@@ -160,9 +165,10 @@ def scope_of(
     return Scope(remade, unit, ids, read)
 
 
+def utc_date(time: str) -> Column:
+    """Whatever the session's time zone."""
+    return F.date_from_unix_date(F.floor(F.unix_micros(time) / DAY).cast("int"))
+
+
 def _around(dates: Collection[date], days: int) -> set[date]:
     return {day + timedelta(shift) for day in dates for shift in range(-days, days + 1)}
-
-
-def _on(dates: Collection[date]) -> str:
-    return "date IN ({})".format(", ".join(f"DATE'{day}'" for day in sorted(dates)))

@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cocluster_spark.jit import kernel
 from cocluster_spark.logs.scanner import COLON, COMMA, DASH, DOT, is_digit, is_letter
-from cocluster_spark.models.jit import kernel
 from cocluster_spark.store.table import TIMESTAMP
 
 Array = np.ndarray

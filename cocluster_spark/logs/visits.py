@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cocluster_spark.logs import columns
+from cocluster_spark.logs.times import SECOND
 from cocluster_spark.store.log_tables import SESSION_PAGES, SESSIONS
 
 Array = np.ndarray
 
-SECOND = 1_000_000
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 

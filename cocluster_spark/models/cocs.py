@@ -15,8 +15,6 @@ from cocluster_spark.models.fitted import Fitted, Metric, Placement
 from cocluster_spark.models.plsa import Counts, Mixture, Plsa, Rounds, run_em
 from cocluster_spark.models.start import counts_from, page_loadings, random_counts
 
-SAMPLE_SESSIONS = 50_000
-SAMPLE_NONZEROS = 1_000_000
 SAMPLE_PAGES = 50_000
 # Real visits do best with the first. Where the structure is faint, so much would blur it away.
 TEMPERINGS = (0.75, 0.375, 0.0)
@@ -36,7 +34,7 @@ def fit_cocs(
         model: Plsa | Mixture = Plsa(relation, PAPER_FOLD_IN_STEPS, 0.0, 0.0, 0.0)
         counts = start or random_counts(blocks.size.columns[relation], k, seed)
     else:
-        share = blocks.size.share_within(SAMPLE_SESSIONS, SAMPLE_NONZEROS)
+        share = blocks.size.share_within()
         model, (counts, earlier, _) = settle(blocks.sample(share, seed), relation, k, settings, seed, start)
         if share < 1:
             metrics, earlier = _by_round("sample_log_likelihood", earlier), []

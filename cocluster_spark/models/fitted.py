@@ -27,6 +27,9 @@ class RowModel(Protocol):
     A dataclass whose fields are numbers, strings, arrays or dicts of those, so that `models` can store it.
     """
 
+    @property
+    def k(self) -> int: ...
+
     def place(self, block: Block) -> Placement: ...
 
 

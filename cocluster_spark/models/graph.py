@@ -7,14 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from cocluster_spark.errors import InputError
+from cocluster_spark.limits import MAX_MODEL_CELLS
 
 # An object is described by parts: these two, and one for each related type, under that type's name.
 # In blocks, CONTENT holds a row's words, and INTRA its position among the objects that have links
 # within the big type.
 CONTENT, INTRA = "(content)", "(intra)"
-
-# The other types' clusters travel with each task, and a Spark Connect message holds 128 MiB.
-MAX_OBJECTS_TIMES_K = 25_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +50,9 @@ class Graph:
 def check_cells(tables: dict[str, tuple[int, int]], remedy: str) -> None:
     """Refuse what would not fit a task. `tables` gives, by name, a number of objects and their K."""
     cells = {name: size * k for name, (size, k) in tables.items()}
-    if sum(cells.values()) > MAX_OBJECTS_TIMES_K:
+    if sum(cells.values()) > MAX_MODEL_CELLS:
         name = max(cells, key=cells.__getitem__)
         raise InputError(
-            f"The model would hold {sum(cells.values()):,} values, past the limit of {MAX_OBJECTS_TIMES_K:,}. "
+            f"The model would hold {sum(cells.values()):,} values, past the limit of {MAX_MODEL_CELLS:,}. "
             f"Most are for {name}: {tables[name][0]:,} x K = {tables[name][1]}. {remedy}"
         )

@@ -6,7 +6,7 @@ has no rows. `mixtures` is (sessions, K) float32 and receives P(z|s).
 
 import numpy as np
 
-from cocluster_spark.models.jit import kernel
+from cocluster_spark.jit import kernel
 
 TINY = np.float32(1e-30)
 NEGLIGIBLE = np.float32(-14.0)  # a log posterior this far below the best is taken as zero

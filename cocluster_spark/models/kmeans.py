@@ -9,15 +9,15 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from cocluster_spark.blocks.block import Block, Blocks, Sums
+from cocluster_spark.blocks.block import SAMPLE_ROWS, Block, Blocks, Sums
 from cocluster_spark.blocks.local import LocalBlocks
-from cocluster_spark.models.jit import kernel
+from cocluster_spark.jit import kernel
 from cocluster_spark.models.products import cluster_sums, times
 
 # Blocks that have this relation, of one column, weigh their rows by it.
 WEIGHT = "weight"
 
-SAMPLE_ROWS, SAMPLE_NONZEROS, SAMPLE_ROWS_PER_CLUSTER = 50_000, 1_000_000, 20
+SAMPLE_ROWS_PER_CLUSTER = 20
 SEEDING_POINTS = 20_000
 SEEDING_WORK = 100_000_000  # points x dimensions x K, over all restarts
 MAX_RESTARTS = 10
@@ -87,7 +87,7 @@ def refilled(sums: dict[str, np.ndarray], features: Mapping[str, sparse.csr_matr
 
 
 def bounded_sample(blocks: Blocks, k: int, seed: int) -> LocalBlocks:
-    share = blocks.size.share_within(SAMPLE_ROWS, SAMPLE_NONZEROS)
+    share = blocks.size.share_within()
     return blocks.sample(min(max(share, SAMPLE_ROWS_PER_CLUSTER * k / blocks.size.rows), 1), seed)
 
 

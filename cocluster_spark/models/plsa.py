@@ -58,6 +58,13 @@ class Plsa:
     background: float
     p_page_given_factor: np.ndarray | None = None
 
+    @property
+    def k(self) -> int:
+        return self.page_probabilities().shape[1]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_padded"}
+
     def maximise(self, counts: Counts) -> Self:
         return replace(self, p_page_given_factor=counts.p_page_given_factor(self.page_prior, self.background))
 
@@ -67,16 +74,14 @@ class Plsa:
 
     def expect(self, block: Block, mixtures: np.ndarray | None = None) -> Sums:
         """Counts, log-likelihood and total weight. Given `mixtures`, start from them and update them."""
-        p_page = self.page_probabilities()
-        page_sums = np.zeros(self._padded.shape)
-        mixtures, likelihood = self._pass(block[self.relation], mixtures, page_sums)
-        page_sums = page_sums[:, : p_page.shape[1]] * p_page
-        return (
-            page_sums,
-            mixtures.sum(0, np.float64),
-            likelihood,
-            block[self.relation].data.sum(dtype=np.float64),
-        )
+        matrix, page_sums = block[self.relation], np.zeros(self._padded.shape)
+        factor_sums, likelihood = np.zeros(self.k), 0.0
+        for piece in block.pieces(self.k) if mixtures is None else [block]:
+            found, gained = self._pass(piece[self.relation], mixtures, page_sums)
+            factor_sums, likelihood = factor_sums + found.sum(0, np.float64), likelihood + gained
+        page_sums = page_sums[:, : self.k]
+        page_sums *= self.page_probabilities()
+        return page_sums, factor_sums, likelihood, matrix.data.sum(dtype=np.float64)
 
     def place(self, block: Block) -> Placement:
         matrix = block[self.relation]
@@ -88,8 +93,7 @@ class Plsa:
         return np.pad(p_page, ((0, 0), (0, -p_page.shape[1] % 8)))
 
     def even_mixtures(self, sessions: int) -> np.ndarray:
-        k = self.page_probabilities().shape[1]
-        return np.full((sessions, k), 1 / k, np.float32)
+        return np.full((sessions, self.k), 1 / self.k, np.float32)
 
     def _pass(
         self, matrix: sparse.csr_matrix, mixtures: np.ndarray | None, page_sums: np.ndarray
@@ -116,6 +120,10 @@ class Mixture:
     log_p_page_given_factor: np.ndarray | None = None
     log_p_factor: np.ndarray | None = None
 
+    @property
+    def k(self) -> int:
+        return len(self._logs()[1])
+
     def maximise(self, counts: Counts) -> Self:
         p_factor = (counts.sessions + 1) / (counts.sessions + 1).sum()
         return replace(
@@ -135,7 +143,7 @@ class Mixture:
         return page_sums, factor_sums, likelihood, page_sums.sum()
 
     def place(self, block: Block) -> Placement:
-        mixtures = np.empty((len(block), len(self._logs()[1])), np.float32)
+        mixtures = np.empty((len(block), self.k), np.float32)
         self._pass(block[self.relation], mixtures, NO_SUMS, np.empty(0))
         return _placement(block[self.relation], mixtures)
 

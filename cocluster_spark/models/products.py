@@ -7,7 +7,7 @@ partitioning of the rows gives the same clusters.
 import numpy as np
 from scipy import sparse
 
-from cocluster_spark.models.jit import kernel
+from cocluster_spark.jit import kernel
 
 
 def times(matrix: sparse.csr_matrix, table: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

@@ -7,11 +7,11 @@ by the clusters of their other ends. The big type's step is one pass over the bl
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
-from cocluster_spark.blocks.block import Block, Blocks, Sums, add
+from cocluster_spark.blocks.block import Block, Blocks, Sums, total
 from cocluster_spark.config.recom import RecomSettings
 from cocluster_spark.models import recom_similarity as similarity
 from cocluster_spark.models.fitted import ClusterLinks, Fitted, Metric
@@ -159,7 +159,7 @@ def _row_sums(model: Recom, reported: list[str], weigh: partial[np.ndarray], blo
             yield transposed_times(piece[name], found.memberships)
             yield piece[name].getnnz(axis=0)
 
-    return reduce(add, (tuple(sums(*each)) for each in model.assignments(block)), None) or ()
+    return total(tuple(sums(*each)) for each in model.assignments(block))
 
 
 def fit_recom(

@@ -12,17 +12,16 @@ import numpy as np
 from scipy import sparse
 
 from cocluster_spark.blocks.block import Block
+from cocluster_spark.jit import kernel
 from cocluster_spark.models.fitted import Placement
 from cocluster_spark.models.graph import CONTENT, INTRA
 from cocluster_spark.models.hits import row_scores
-from cocluster_spark.models.jit import kernel
 from cocluster_spark.models.kmeans import refilled, row_lengths, unit_columns
 from cocluster_spark.models.products import times
 
 # The log odds of a typical object's best cluster against an average one.
 SHARPNESS = 8.0
 MIN_SPREAD = 1e-5  # below this, a part's cosines differ by rounding alone
-CELLS_AT_ONCE = 1 << 23  # rows x K
 
 Features = dict[str, sparse.csr_matrix]
 
@@ -136,11 +135,7 @@ class Recom:
 
     def assignments(self, block: Block) -> Iterator[tuple[Block, Features, Assignment]]:
         """The block in pieces whose dense arrays are of bounded size."""
-        step = CELLS_AT_ONCE // max([self.k, *(table.shape[1] for table in self.neighbours.values())])
-        for first in range(0, max(len(block), 1), step):
-            piece = (
-                block if len(block) <= step else block.take(np.arange(first, min(first + step, len(block))))
-            )
+        for piece in block.pieces(max([self.k, *(table.shape[1] for table in self.neighbours.values())])):
             features, similarities = self.features(piece), np.zeros((len(piece), self.k), np.float32)
             for name, part in features.items():
                 times(part, self.centroids[name], similarities)

@@ -23,6 +23,10 @@ class Spectral:
     projection: np.ndarray
     centres: np.ndarray
 
+    @property
+    def k(self) -> int:
+        return len(self.centres)
+
     def place(self, block: Block) -> Placement:
         points = row_means(block, self.relation, self.projection)
         return _nearest(points, self.centres, block[self.relation].getnnz(axis=1) > 0)

@@ -16,17 +16,19 @@ from cocluster_spark.frames import to_arrow
 from cocluster_spark.logs import identity, parse, reading
 from cocluster_spark.logs.batches import Tally
 from cocluster_spark.logs.clients import Hasher
-from cocluster_spark.logs.events import Events
+from cocluster_spark.logs.events import Events, not_among
 from cocluster_spark.logs.files import LogFile, printable
 from cocluster_spark.logs.identity import KnownLog, Reading
 from cocluster_spark.logs.learning import learn_from_logs, sample_sizes
 from cocluster_spark.logs.packing import unpack
 from cocluster_spark.logs.sessions import NEEDED, is_visit
 from cocluster_spark.logs.survey import EMPTY, Survey, Surveyor, nothing_to_read
+from cocluster_spark.places import without_credentials
 from cocluster_spark.progress import stage
 from cocluster_spark.sources import Source, read_table
 from cocluster_spark.sources.locate import explained, name_of
-from cocluster_spark.store.delta import Store, text_literal
+from cocluster_spark.sql import text_literal
+from cocluster_spark.store.delta import Store
 from cocluster_spark.store.erasures import Erasures
 from cocluster_spark.store.loads import Loaded
 from cocluster_spark.store.log_tables import LOADS, REJECTS, REQUESTS
@@ -86,7 +88,7 @@ def from_files(
             packed = scratch.hold(reading.parse_logs(store.spark, readings, arrival.settings, hasher))
             arrival.tally = reading.total(packed)
         arrival.requests = erasures.drop(unpack(packed, "requests", _schema(REQUESTS)))
-        arrival.rejects = unpack(packed, "rejects", _schema(REJECTS))
+        arrival.rejects = unpack(packed, "rejects", _schema(REJECTS, "time")).withColumn("time", F.lit(None))
         needed = pa.schema(map(REQUESTS.schema.field, NEEDED))
         arrival.visits = erasures.drop(
             unpack(packed, "requests", needed, None if settings.has_named_visitors else is_visit)
@@ -171,7 +173,8 @@ def _withdraw_half_lines(arrival: Arrival, readings: Sequence[Reading], before: 
 def open_events(store: Store, sources: Sequence[Source], names: EventColumns) -> list[tuple[str, Events]]:
     expected = [names.time, names.visitor, names.url]
     return [
-        (name_of(source), Events.of(read_table(store.spark, source, expected), names)) for source in sources
+        (without_credentials(name_of(source)), Events.of(read_table(store.spark, source, expected), names))
+        for source in sources
     ]
 
 
@@ -195,8 +198,8 @@ def from_events(
         if before:
             dates = [row[0] for row in rows.select("date").distinct().dropna().collect()]
             held = before.read(REQUESTS).where(F.col("date").isin(dates)).select(*schema.names)
-            rejected = before.read(REJECTS).where(F.col("file") == name).select("reason")
-            rows = scratch.hold(rows.exceptAll(held.unionByName(rejected, allowMissingColumns=True)))
+            rejected = before.read(REJECTS).where(F.col("file") == name).select("reason", "time")
+            rows = scratch.hold(not_among(rows, held.unionByName(rejected, allowMissingColumns=True)))
         groups = rows.groupBy("date", "kind", "reason").count().collect()
     if not groups:
         if before:

@@ -12,6 +12,7 @@ from cocluster_spark.pipeline.placing import NO_KNOWN_PAGE, place
 from cocluster_spark.pipeline.run import Run
 from cocluster_spark.pipeline.window import LogWindow
 from cocluster_spark.progress import stage
+from cocluster_spark.sql import on_dates
 from cocluster_spark.store.run_tables import ASSIGNMENTS
 
 
@@ -41,7 +42,7 @@ def assign(run: Run, window: Window) -> Assigned:
     if not days:
         return Assigned(run.run_id, [], {})
     with stage("Assigning sessions"):
-        on_days = f"""date IN ({", ".join(f"DATE'{day}'" for day in days)})"""
+        on_days = on_dates(days)
         placed = place(run, logs.page_views("session_id", run.record.settings["weight"], on_days))
         sessions = logs.sessions().where(on_days).drop("reason")
         rows = sessions.join(placed.withColumnRenamed("id", "session_id"), "session_id", "left").withColumns(

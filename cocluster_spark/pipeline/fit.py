@@ -13,8 +13,9 @@ from cocluster_spark.blocks.block import Blocks
 from cocluster_spark.blocks.local import LocalBlocks
 from cocluster_spark.config.fit import FitSettings
 from cocluster_spark.errors import GateError, InputError
-from cocluster_spark.evaluation.diagnostics import Diagnosis, diagnose
+from cocluster_spark.evaluation.diagnostics import Diagnosis, diagnose, sample_to_test
 from cocluster_spark.evaluation.usage import count_usage
+from cocluster_spark.limits import MAX_MODEL_CELLS
 from cocluster_spark.models.choose_k import Choice, choose_k
 from cocluster_spark.models.fitted import Fitted, Metric
 from cocluster_spark.pipeline import matrix
@@ -25,6 +26,7 @@ from cocluster_spark.pipeline.results import Results
 from cocluster_spark.pipeline.run import Run
 from cocluster_spark.pipeline.saved import Saved
 from cocluster_spark.pipeline.window import Span
+from cocluster_spark.places import without_credentials
 from cocluster_spark.progress import stage
 from cocluster_spark.sources import Source
 from cocluster_spark.store import run_tables as tables
@@ -36,16 +38,10 @@ from cocluster_spark.store.runs import (
     list_runs,
     new_run_id,
     pick_run,
-    without_credentials,
     write_results,
 )
 from cocluster_spark.store.scratch import Scratch
 from cocluster_spark.store.table import Table
-
-# The page side of a model travels with each task, and a Spark Connect message holds 128 MiB.
-MAX_PAGES_TIMES_K = 25_000_000
-# The sample that chooses K and tests the fit.
-SAMPLE_ROWS, SAMPLE_NONZEROS = 50_000, 1_000_000
 
 
 def fit(
@@ -64,7 +60,7 @@ def fit(
     history = list_runs(store)
     refuse_unusable(store, () if history else ALL_TABLES)
     refuse_unwritable(store)
-    start = pick_run(store, history, settings.start_from, to_build_on=True) if settings.start_from else None
+    start = _run_to_start_from(store, history, settings, of_logs=not relations)
     with Scratch(store) as scratch:
         with stage("Packing the matrix", seconds):
             inputs = read_inputs(store, scratch.hold, settings, relations or {}, content or {}, labels or {})
@@ -81,7 +77,7 @@ def fit(
             column_type, pages = problem.column_type, problem.vocabularies[problem.column_type]
             mu = settings.mu if fitted.paired else None
             usage = count_usage(blocks, column_type, fitted.model, fitted.sides[column_type].scores, mu)
-            kind = settings.method, problem.row_type, column_type
+            kind = settings.method, problem.row_type, column_type, inputs.logs is not None
             family = [r for r in history if settings.keep_ids and r.family == kind]
             previous = start if start in family else previous_run(family, settings.until and data_end)
             lineage = follow(
@@ -153,6 +149,15 @@ def fit(
     return Run(store, record, {tables.PROFILES: tables.PROFILES.schema.empty_table(), **small}, saved)
 
 
+def _run_to_start_from(
+    store: Store, history: list[RunRecord], settings: FitSettings, *, of_logs: bool
+) -> RunRecord | None:
+    if settings.start_from == "latest":
+        alike = [run for run in history if run.method == settings.method and bool(run.load_id) == of_logs]
+        history = alike or history
+    return pick_run(store, history, settings.start_from, to_build_on=True) if settings.start_from else None
+
+
 def _prepare(inputs: Inputs, earlier: Saved | None) -> Problem:
     if inputs.settings.method == "recom":
         from cocluster_spark.pipeline import recom
@@ -180,11 +185,7 @@ def _given_k(problem: Problem, settings: FitSettings, start: RunRecord | None) -
                 f"K = {k} is above the number of {name} ids that can be fitted, {count:,}. "
                 "Choose a smaller -k, or leave it to -k auto."
             )
-    if k and k * pages > MAX_PAGES_TIMES_K:
-        raise InputError(
-            f"{pages:,} {problem.column_type} ids x K = {k} is past the limit of {MAX_PAGES_TIMES_K:,}. "
-            f"Choose -k {MAX_PAGES_TIMES_K // pages} or less, or raise --min-sessions."
-        )
+    matrix.check_model_size(problem.column_type, pages, k or 1)
     return k
 
 
@@ -196,13 +197,14 @@ def _solve(
     # The kernels use every core already; idle BLAS threads would spin beside them.
     with threadpool_limits(1):
         if settings.diagnostics or not k:
-            sample = blocks.sample(blocks.size.share_within(SAMPLE_ROWS, SAMPLE_NONZEROS), seed)
+            sample = sample_to_test(blocks, relation, seed)
         choice = Choice(k or 0, [])
         if not k:
             with stage("Choosing K", seconds):
                 choice = choose_k(
-                    sample, relation, MAX_PAGES_TIMES_K // max(blocks.size.columns[relation], 1), seed
+                    sample, relation, MAX_MODEL_CELLS // max(blocks.size.columns[relation], 1), seed
                 )
+        problem.blocks.k = choice.k
         with stage("Fitting", seconds):
             fitted = problem.solve(blocks, choice.k)
         with stage("Testing the fit", seconds):

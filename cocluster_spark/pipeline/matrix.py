@@ -11,14 +11,13 @@ from cocluster_spark.blocks.block import Block, Blocks, Sums, pattern
 from cocluster_spark.blocks.packing import pack
 from cocluster_spark.config.fit import FitSettings
 from cocluster_spark.errors import InputError
+from cocluster_spark.limits import MAX_MODEL_CELLS, MAX_OBJECTS
 from cocluster_spark.models.cocs import fit_cocs
 from cocluster_spark.models.fitted import Fitted
 from cocluster_spark.models.plsa import Counts
 from cocluster_spark.models.spectral import fit_spectral
 from cocluster_spark.pipeline.problem import Inputs, Problem
 from cocluster_spark.pipeline.saved import Saved
-
-MAX_PAGES = 2_000_000
 
 
 def prepare(inputs: Inputs, earlier: Saved | None = None) -> Problem:
@@ -28,16 +27,18 @@ def prepare(inputs: Inputs, earlier: Saved | None = None) -> Problem:
     packed = pack({column_type: links}, inputs.hold, settings.partitions)
     pages = packed.columns(
         column_type,
-        MAX_PAGES,
+        MAX_OBJECTS,
         min_rows=settings.min_sessions,
         min_owners=settings.min_visitors if inputs.logs else 1,
         min_row_length=settings.min_pages,
     )
-    if len(pages) > MAX_PAGES:
+    if len(pages) > MAX_OBJECTS:
         raise InputError(
-            f"More than {MAX_PAGES:,} {column_type} ids are past the limit. Raise --min-sessions, "
+            f"More than {MAX_OBJECTS:,} {column_type} ids are past the limit. Raise --min-sessions, "
             "or merge URLs with rewrite rules at ingest."
         )
+    if settings.k != "auto":
+        check_model_size(column_type, len(pages), settings.k)
     total, short = map(int, packed.sum(partial(_count_short, column_type, settings.min_pages)))
     blocks = packed.index({column_type: pages}, partial(_select, column_type, settings))
     if not blocks.size.rows:
@@ -59,6 +60,14 @@ def prepare(inputs: Inputs, earlier: Saved | None = None) -> Problem:
 
     left_out = {"too_few_pages": short, "only_rare_pages": total - short - blocks.size.rows}
     return Problem(row_type, column_type, blocks, {column_type: pages}, solve, left_out)
+
+
+def check_model_size(column_type: str, columns: int, k: int) -> None:
+    if k * columns > MAX_MODEL_CELLS:
+        raise InputError(
+            f"{columns:,} {column_type} ids x K = {k} is past the limit of {MAX_MODEL_CELLS:,}. "
+            f"Choose -k {MAX_MODEL_CELLS // columns} or less, or raise --min-sessions."
+        )
 
 
 def _the_relation(inputs: Inputs) -> tuple[tuple[str, str], DataFrame]:

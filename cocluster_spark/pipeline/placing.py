@@ -40,6 +40,7 @@ def place(run: "Run", links: DataFrame) -> DataFrame:
         binary = run.record.settings["weight"] == "binary"
         packed = pack({relation: links}, hold=lambda frame: frame)  # each block is read once
         blocks = packed.index({relation: saved.pages}, partial(_as_fitted, relation, saved.widths, binary))
+        blocks.k = saved.model.k
         in_order = pa.array([labels[cocluster] for cocluster in saved.coclusters], pa.string())
         placed = blocks.emit(partial(_place, relation, saved.model, saved.coclusters, in_order), PLACED)
     return placed.withColumn("reason", F.when(F.col("cocluster").isNull(), NO_KNOWN_PAGE))

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from cocluster_spark.blocks.block import Block, Blocks, Sums, pattern
+from cocluster_spark.blocks.block import Block, Blocks, Sums, pattern, total
 from cocluster_spark.models.fitted import RowModel
+from cocluster_spark.models.svd import column_sums
 from cocluster_spark.pipeline.lineage import Row
 from cocluster_spark.pipeline.problem import Inputs
 from cocluster_spark.pipeline.profile_logs import profile_logs
@@ -64,7 +65,7 @@ def _hubs_and_authorities(inputs: Inputs, blocks: Blocks, results: Results) -> I
     pages = results.fitted.sides[relation]
     if pages.hub is None or pages.authority is None:
         return
-    views = blocks.sum(partial(_count_views, relation))[0] if inputs.settings.weight == "hits" else None
+    views = column_sums(blocks, relation) if inputs.settings.weight == "hits" else None
     popularity = results.degrees if views is None else views
     # Without links among the pages the two scores are the same.
     hubs = {} if np.allclose(pages.hub, pages.authority, atol=0) else {"hub": pages.hub}
@@ -101,14 +102,16 @@ def _regrouped_goals(blocks: Blocks, results: Results, goals: Sequence[str]) -> 
 
 
 def _count_without(relation: str, model: RowModel, dropped: np.ndarray, page: int, block: Block) -> Sums:
-    scores = model.place(block).scores * ~dropped
-    best, placed, reached = scores.argmax(axis=1), scores.any(axis=1), block[relation][:, page].getnnz(axis=1)
-    return np.bincount(best, placed * reached, len(dropped)), np.bincount(best, placed, len(dropped))
+    def count(piece: Block) -> Sums:
+        scores = model.place(piece).scores * ~dropped
+        best, placed, reached = (
+            scores.argmax(axis=1),
+            scores.any(axis=1),
+            piece[relation][:, page].getnnz(axis=1),
+        )
+        return np.bincount(best, placed * reached, model.k), np.bincount(best, placed, model.k)
 
-
-def _count_views(relation: str, block: Block) -> Sums:
-    matrix = block[relation]
-    return (np.bincount(matrix.indices, matrix.data, matrix.shape[1]),)
+    return total(map(count, block.pieces(model.k)))
 
 
 def _count_together(relation: str, pages: np.ndarray, block: Block) -> Sums:
@@ -117,10 +120,10 @@ def _count_together(relation: str, pages: np.ndarray, block: Block) -> Sums:
 
 
 def _link_candidates(
-    names: list[str], together: np.ndarray, total: int, steps: Counter[tuple[str, str]]
+    names: list[str], together: np.ndarray, rows: int, steps: Counter[tuple[str, str]]
 ) -> Iterator[Row]:
     """together: (pages, pages) rows that saw both. The pairs furthest above chance come first."""
-    expected = np.outer(together.diagonal(), together.diagonal()) / total
+    expected = np.outer(together.diagonal(), together.diagonal()) / rows
     rarer = np.minimum.outer(together.diagonal(), together.diagonal())
     often = (together >= MIN_TOGETHER) & (together >= MIN_LIFT * expected) & (together <= MAX_OVERLAP * rarer)
     first, second = np.nonzero(np.triu(often, 1))

@@ -18,10 +18,8 @@ COUNTS = pa.schema(KEYS | dict.fromkeys(("count", "visitors", "views"), pa.int64
 # A row is one to keep, with its `site_count`, or a total of `steps` between two common pages.
 TOTALS = pa.schema(KEYS | dict.fromkeys(("count", "views", "site_count", "steps"), pa.int64()))
 
-Batches = Iterable[pa.RecordBatch]
 
-
-def count_by_visitor(gap: float, batches: Batches) -> Iterator[pa.RecordBatch]:
+def count_by_visitor(gap: float, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """The rows are sessions, which have an `outcome`, and groups of requests. A visitor's arrive together."""
     if not (received := [batch for batch in batches if batch.num_rows]):
         return
@@ -96,7 +94,7 @@ def _tally(
 
 
 def total_by_item(
-    min_visitors: int, common: pa.Array, step_unit: str, batches: Batches
+    min_visitors: int, common: pa.Array, step_unit: str, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     """Add up the visitors' counts. An item's rows arrive together. `step_unit` is count or visitors."""
     counts = _sums(pa.Table.from_batches(batches, COUNTS), list(KEYS), ["count", "visitors", "views"])

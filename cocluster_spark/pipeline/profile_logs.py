@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from cocluster_spark.blocks.block import Block
 from cocluster_spark.config.fit import FitSettings
@@ -25,6 +24,7 @@ from cocluster_spark.pipeline.lineage import Row
 from cocluster_spark.pipeline.profile_counts import COUNTS, TOTALS, commonest, count_by_visitor, total_by_item
 from cocluster_spark.pipeline.results import Results
 from cocluster_spark.pipeline.window import LogWindow, Span
+from cocluster_spark.worker import map_batches
 
 # Time is cut into the first of these units that gives at most MAX_PERIODS.
 PERIODS = {"hour": 3_600, "day": 86_400, "week": 7 * 86_400}
@@ -51,11 +51,11 @@ def profile_logs(
     held = size.nonzeros[problem.column_type] + sum(problem.left_out.values()) + span.automated
     tasks = max(problem.blocks.tasks, math.ceil(held / ROWS_PER_TASK))
     count = partial(count_by_visitor, logs.loaded.settings.gap_minutes * 60)
-    counts = rows.repartition(tasks, "visitor_id").mapInArrow(count, from_arrow_schema(COUNTS))
+    counts = map_batches(rows.repartition(tasks, "visitor_id"), count, COUNTS)
     step_unit = "count" if problem.row_type == "session" else "visitors"
     total = partial(total_by_item, settings.min_visitors, common.cast(pa.string()), step_unit)
     by_item = counts.repartition(tasks, "aspect", "item") if tasks > 1 else counts
-    totals = to_arrow(by_item.mapInArrow(total, from_arrow_schema(TOTALS)))
+    totals = to_arrow(map_batches(by_item, total, TOTALS))
 
     is_step_total = pc.field("steps").is_valid()
     steps = {(row["item"], row["detail"]): row["steps"] for row in totals.filter(is_step_total).to_pylist()}
@@ -75,7 +75,9 @@ def _sessions(logs: LogWindow, results: Results, min_pages: int, period: int) ->
     left_out = "'visitor_left_out'"
     if row_type == "session":
         left_out = f"IF(size(array_distinct(pages)) < {min_pages}, 'too_few_pages', 'only_rare_pages')"
-    sessions = logs.sessions().join(placed, F.col("id") == F.col(f"{row_type}_id"), "left")
+    sessions = logs.sessions().join(
+        placed.hint("shuffle_hash"), F.col("id") == F.col(f"{row_type}_id"), "left"
+    )
     return sessions.selectExpr(
         "visitor_id",
         "unix_seconds(start) AS time",

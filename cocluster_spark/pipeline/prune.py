@@ -13,8 +13,9 @@ from cocluster_spark.config.prune import PruneSettings
 from cocluster_spark.errors import InputError
 from cocluster_spark.logs.clients import Hasher
 from cocluster_spark.progress import stage
+from cocluster_spark.sql import text_literal
 from cocluster_spark.store import erasures, keys, loading
-from cocluster_spark.store.delta import Store, text_literal
+from cocluster_spark.store.delta import Store
 from cocluster_spark.store.destination import ALL_TABLES, refuse_unusable
 from cocluster_spark.store.erasures import Erasures
 from cocluster_spark.store.loads import Loaded, current

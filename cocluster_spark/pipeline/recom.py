@@ -9,13 +9,14 @@ from cocluster_spark.blocks.block import Blocks
 from cocluster_spark.config.fit import FitSettings
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_arrow
+from cocluster_spark.limits import MAX_OBJECTS
 from cocluster_spark.models.fitted import Fitted, Metric
 from cocluster_spark.models.graph import CONTENT, INTRA, check_cells
 from cocluster_spark.models.recom import fit_recom
 from cocluster_spark.models.recom_similarity import Recom
 from cocluster_spark.pipeline import recom_logs
 from cocluster_spark.pipeline.problem import Inputs, Problem
-from cocluster_spark.pipeline.recom_graph import MAX_OBJECTS, PackedGraph, Tables, choose_big_type, row_links
+from cocluster_spark.pipeline.recom_graph import PackedGraph, Tables, choose_big_type, row_links
 from cocluster_spark.pipeline.recom_measure import Labels, held_out_metrics
 
 

@@ -16,11 +16,12 @@ from cocluster_spark.blocks.packing import MAX_WEIGHT, Packed, pack
 from cocluster_spark.blocks.spark import Hold, SparkBlocks
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_arrow
+from cocluster_spark.limits import MAX_OBJECTS
 from cocluster_spark.models.graph import CONTENT, INTRA, Graph
 from cocluster_spark.models.kmeans import tf_idf
 from cocluster_spark.pipeline.recom_text import commonest, note_no_words, positions, text_matrix, word_links
+from cocluster_spark.worker import map_batches
 
-MAX_OBJECTS = 2_000_000  # of one type on the driver
 MAX_LINKS = 20_000_000  # in one relation on the driver
 MAX_TEXT_BYTES = 500_000_000  # of one type on the driver
 MAX_DISTINCT_WORDS = 10_000_000
@@ -191,7 +192,7 @@ def row_links(tables: Tables) -> dict[str, DataFrame]:
             oriented = links if source == big else links.toDF("target", "source", "weight")
             found[other] = oriented.unionByName(found[other]) if other in found else oriented
     if big in tables.content:
-        words = tables.content[big].mapInArrow(word_links, "source string, target string, weight double")
+        words = map_batches(tables.content[big], word_links, "source string, target string, weight double")
         found[CONTENT] = _like(words, found.get(tables.column_type, words))
     return found
 

@@ -9,7 +9,9 @@ from pyspark.sql import functions as F
 from cocluster_spark.config.fit import FitSettings
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_arrow, to_frame
-from cocluster_spark.pipeline.recom_graph import MAX_OBJECTS, Tables
+from cocluster_spark.limits import MAX_OBJECTS
+from cocluster_spark.logs.sessions import utc_date
+from cocluster_spark.pipeline.recom_graph import Tables
 from cocluster_spark.pipeline.window import LogWindow
 
 TYPES = ("visitor", "page", "query")
@@ -52,13 +54,14 @@ def log_tables(logs: LogWindow, settings: FitSettings, content: Mapping[str, Dat
 
 def _peoples_requests(logs: LogWindow) -> DataFrame:
     """Page views in people's sessions, and searches there that redirected straight to their result."""
-    sessions = (
-        logs.sessions().where(~F.col("is_automated")).select("visitor_id", "session_id", "start", "end")
-    )
+    # Joined by day, so that a visitor's views do not meet all of that visitor's sessions.
+    days = F.explode(F.sequence("date", utc_date("end"))).alias("date")
+    sessions = logs.sessions().where(~F.col("is_automated"))
+    sessions = sessions.select("visitor_id", "session_id", "start", "end", days)
     is_view = F.col("kind") == "page"
     requests = logs.requests().where(is_view | ((F.col("kind") == "redirect") & F.col("search").isNotNull()))
-    requests = requests.select("visitor_id", "time", "page", "referrer_page", "search")
-    return requests.join(sessions, "visitor_id", "inner").where(
+    requests = requests.select("visitor_id", "date", "time", "page", "referrer_page", "search")
+    return requests.join(sessions, ["visitor_id", "date"], "inner").where(
         F.col("time").between(F.col("start"), F.col("end"))
     )
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cocluster_spark.errors import InputError
+from cocluster_spark.places import without_credentials
 from cocluster_spark.progress import log, stage
 from cocluster_spark.report.data import RunData
 from cocluster_spark.report.document import Report
 from cocluster_spark.store import run_tables as tables
 from cocluster_spark.store.log_tables import SESSIONS
-from cocluster_spark.store.runs import without_credentials
 
 if TYPE_CHECKING:
     from cocluster_spark.pipeline.run import Run

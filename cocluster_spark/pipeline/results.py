@@ -148,7 +148,7 @@ class Results:
                 name, problem.vocabularies[name], placement, self._ids(name), self.mu, core
             )
             sides.append(pa.Table.from_pydict(columns, MEMBERSHIP))
-        return rows.unionByName(to_frame(rows.sparkSession, pa.concat_tables(sides)).coalesce(1))
+        return rows.unionByName(to_frame(rows.sparkSession, pa.concat_tables(sides)))
 
     def _ids(self, object_type: str) -> np.ndarray:
         """The ids that the tables give a type's clusters."""

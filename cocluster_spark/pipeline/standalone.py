@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from cocluster_spark.blocks.block import Block
 from cocluster_spark.config.base import Section
-from cocluster_spark.config.fit import K
+from cocluster_spark.config.fit import Engine, K, Seed
 from cocluster_spark.config.recom import Share
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_frame
@@ -27,7 +27,6 @@ from cocluster_spark.progress import log
 from cocluster_spark.sources import Source, read_content, read_relation, read_table
 from cocluster_spark.store.scratch import Scratch
 
-Engine = Literal["auto", "local", "spark"]
 SCORES = pa.schema(
     {"object_type": pa.string(), "object_id": pa.string()}
     | dict.fromkeys(("importance", "hub", "authority"), pa.float64())
@@ -41,7 +40,7 @@ class _Arguments(Section):
     tolerance: float = Field(ge=0)
     intra: dict[str, Share] = Field(default_factory=dict)
     k: K = 1
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: Seed = 0
 
 
 def hits(
@@ -77,7 +76,7 @@ def hits(
         result = packed.blocks.emit(partial(_row_scores, big, found.coefficients), SCORES)
         for name, scores in found.sides.items():
             table = pa.table(_score_columns(name, packed.vocabularies[name], scores), SCORES)
-            result = result.unionByName(to_frame(spark, table).coalesce(1))
+            result = result.unionByName(to_frame(spark, table))
         return _kept(result)
 
 
@@ -118,6 +117,7 @@ def kmeans(
                 f"K = {k} is above the number of objects, {packed.blocks.size.rows:,}. Lower it."
             )
         check_cells({"features": (len(packed.columns[relation]), given.k)}, "Lower K, or drop rare features.")
+        packed.blocks.k = given.k
         blocks = packed.blocks.on(engine)
         found = spherical_kmeans(blocks, relation, given.k, given.seed, given.max_rounds, given.tolerance)
         if not found.centroids.any():

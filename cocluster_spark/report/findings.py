@@ -60,7 +60,7 @@ def findings(data: RunData, tables: dict[str, Table]) -> list[Markup]:
     def rows(name: str) -> list[Row]:
         return tables[name].rows if name in tables else []
 
-    found = [*_largest(data, rows("pages"))]
+    found = [*_largest(data)]
     if data.record.verdict != "no_structure" and len(data.labels) > 1:
         found += [
             *_goals(data, rows("goals")),
@@ -89,7 +89,7 @@ def _strongest(rated: Iterable[tuple[Rates, Row]]) -> list[tuple[Rates, Row]]:
     return sorted((each for each in rated if each[0].z > 0), key=lambda each: -each[0].z)[:1]
 
 
-def _largest(data: RunData, pages: list[Row]) -> Iterator[Markup]:
+def _largest(data: RunData) -> Iterator[Markup]:
     first, *others = data.coclusters
     text = "{who} is the only co-cluster, with all {size} {rows}."
     if others:

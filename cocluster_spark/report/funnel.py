@@ -25,6 +25,7 @@ def reasons(data: RunData) -> dict[str, str]:
         "automated": "Sessions that behave like bots",
         "too_few_pages": f"{rows} {short}",
         "only_rare_pages": f"{rows} with too few common {pages}",
+        "isolated": f"{rows} with no link or text",
         "visitor_left_out": "Sessions of visitors with too little to go on",
         "unplaced": f"{rows} that no co-cluster fits",
     }
@@ -34,11 +35,7 @@ def unassigned(data: RunData) -> dict[str, int]:
     """People's rows that are in no co-cluster, by reason."""
     counts = {**data.record.left_out, "unplaced": data.record.rows - data.total}
     known = reasons(data)
-    return {
-        known.get(why, f"{data.rows_noun.capitalize()} with {why.replace('_', ' ')}"): count
-        for why, count in counts.items()
-        if count and why != "automated"
-    }
+    return {known[why]: count for why, count in counts.items() if count and why != "automated"}
 
 
 def funnel(data: RunData) -> Table:

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
-from urllib.parse import unquote, urlsplit
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from cocluster_spark.errors import CoclusterError, InputError
+from cocluster_spark.places import as_glob, is_uri, without_file_scheme
 from cocluster_spark.sources.layout import HEAD_LINE_BYTES, HEAD_LINES, decode_head
 
 Source: TypeAlias = str | os.PathLike[str] | DataFrame
@@ -56,7 +56,7 @@ def locate(spark: SparkSession, source: Source) -> DataFrame | TextFiles:
     if not is_text and isinstance(source, str) and _is_catalog_table(spark, name):
         return spark.table(name)
     path = _absolute(name)
-    pattern = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path) if os.path.lexists(path) else path
+    pattern = as_glob(path) if os.path.lexists(path.removeprefix("file:")) else path
     if not is_text and _has_delta_log(spark, pattern):
         return spark.read.format("delta").load(path)
     if name.lower().endswith(".parquet"):
@@ -100,11 +100,10 @@ def explained(name: str) -> Iterator[None]:
 
 
 def _absolute(name: str) -> str:
+    """`file:` stays, since a cluster looks for a plain path on its default file system."""
     if name.startswith("file:"):
-        return unquote(urlsplit(name).path)
-    return (
-        name.rstrip("/") if re.match(r"[a-z][a-z0-9]+:/", name) else str(Path(name).expanduser().absolute())
-    )
+        return "file:" + without_file_scheme(name)
+    return name.rstrip("/") if is_uri(name) else str(Path(name).expanduser().absolute())
 
 
 def _is_catalog_table(spark: SparkSession, name: str) -> bool:

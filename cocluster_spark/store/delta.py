@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
@@ -16,6 +15,8 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_frame
+from cocluster_spark.places import is_uri, on_databricks, without_file_scheme
+from cocluster_spark.sql import quoted
 from cocluster_spark.store.table import Table
 
 ABSENT = re.compile(
@@ -39,17 +40,16 @@ class Store:
         self.location = os.fspath(dest).rstrip("/")
         if not self.location:
             raise InputError("The destination is empty. Name a folder, a URI or a catalog.schema with --out.")
-        if self.location.startswith("file:"):
-            self.location = unquote(urlsplit(self.location).path)
-        if not self.in_catalog and not re.match(r"[a-z][a-z0-9]+:/", self.location):
+        self.location = without_file_scheme(self.location)
+        if not self.in_catalog and not is_uri(self.location):
             self.folder = Path(self.location).expanduser().absolute()
             self.location = str(self.folder)
 
     def sql_name(self, table: Table) -> str:
         """The table as Spark SQL names it."""
         if self.in_catalog:
-            return ".".join(map(_quote, [*self.location.split("."), table.name]))
-        return f"delta.{_quote(self._path(table))}"
+            return ".".join(map(quoted, [*self.location.split("."), table.name]))
+        return f"delta.{quoted(self._path(table))}"
 
     def exists(self, table: Table) -> bool:
         return self._open(table) is not None
@@ -75,7 +75,7 @@ class Store:
 
     def frame(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> DataFrame:
         """Rows made on the driver, in the table's schema. Absent keys are null."""
-        return to_frame(self.spark, pa.Table.from_pylist(list(rows), table.schema)).coalesce(1)
+        return to_frame(self.spark, pa.Table.from_pylist(list(rows), table.schema))
 
     def append(self, table: Table, frame: DataFrame, **options: str) -> None:
         try:
@@ -127,7 +127,7 @@ class Store:
     def _path(self, table: Table) -> str:
         # Spark would look for a plain path on its default file system, such as HDFS, but the lock and the
         # key are on the driver's. On Databricks a plain path, such as a Volume's, is the same for both.
-        is_local = self.folder and "DATABRICKS_RUNTIME_VERSION" not in os.environ
+        is_local = self.folder and not on_databricks()
         return f"{'file:' if is_local else ''}{self.location}/{table.name}"
 
     def _open(self, table: Table, version: int | None = None) -> DataFrame | None:
@@ -163,17 +163,8 @@ class Store:
             writer.save(self._path(table))
 
 
-def text_literal(text: str) -> str:
-    """Any text as a SQL value. In hexadecimal it can be nothing but text."""
-    return f"CAST(X'{text.encode().hex()}' AS STRING)"
-
-
 def _names_a_schema(spark: SparkSession, dest: str) -> bool:
     match = re.fullmatch(r"([\w-]+)\.[\w-]+", dest)
     return match is not None and match[1].lower() in {
         row[0].lower() for row in spark.sql("SHOW CATALOGS").collect()
     }
-
-
-def _quote(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"

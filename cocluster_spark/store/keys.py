@@ -5,6 +5,7 @@ import secrets
 from pathlib import Path
 
 from cocluster_spark.errors import InputError
+from cocluster_spark.places import on_databricks
 from cocluster_spark.store.delta import Store
 
 KEY_VARIABLE = "COCLUSTER_KEY"
@@ -15,7 +16,7 @@ def find_key(store: Store, given: str | None) -> str | None:
     """The key from the argument, the environment, Databricks or DEST's folder. None if that has none yet."""
     if key := given or os.environ.get(KEY_VARIABLE):
         return key
-    if store.folder is None and "DATABRICKS_RUNTIME_VERSION" in os.environ:
+    if store.folder is None and on_databricks():
         return _databricks_secret()
     if store.folder is None:
         raise InputError(

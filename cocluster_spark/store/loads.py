@@ -10,7 +10,7 @@ from cocluster_spark.config.ingest import IngestSettings
 from cocluster_spark.errors import InputError
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.log_tables import LOADS
-from cocluster_spark.store.table import FORMAT_VERSION, Table
+from cocluster_spark.store.table import Table, refuse_newer_format
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,7 @@ def current(store: Store) -> Loaded | None:
     row, *lines = loads.agg(F.max(last), *counts).collect()[0]
     if row is None:
         return None
-    if row.format_version > FORMAT_VERSION:
-        raise InputError(
-            f"{store.location} was written in store format {row.format_version}, and this cocluster knows "
-            f"formats up to {FORMAT_VERSION}. Upgrade cocluster."
-        )
+    refuse_newer_format(store.location, row.format_version)
     settings = IngestSettings.parse(json.loads(row.settings))
     versions = json.loads(row.versions)
     return Loaded(store, row.load_id, settings, versions, row.key_fingerprint, LineCounts(*lines))

@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 
 from cocluster_spark.errors import InputError, RetryableError
 from cocluster_spark.frames import to_arrow
+from cocluster_spark.places import on_databricks
 from cocluster_spark.progress import log
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.table import TIMESTAMP, Table
@@ -42,7 +43,7 @@ Check = Callable[[], None]
 
 def exclusive(store: Store) -> AbstractContextManager[Check]:
     # Databricks shows cloud storage as folders, in which a file lock does not reach other machines.
-    if store.folder is None or "DATABRICKS_RUNTIME_VERSION" in os.environ:
+    if store.folder is None or on_databricks():
         return _lease(store)
     return _file_lock(store, store.folder)
 

@@ -36,7 +36,15 @@ REQUESTS = Table(
 
 REJECTS = Table(
     "rejects",
-    pa.schema({"load_id": pa.int64(), "file": pa.string(), "position": pa.int64(), "reason": pa.string()}),
+    pa.schema(
+        {
+            "load_id": pa.int64(),
+            "file": pa.string(),
+            "position": pa.int64(),
+            "reason": pa.string(),
+            "time": TIMESTAMP,
+        }
+    ),
     statistics="load_id",
 )
 

@@ -1,7 +1,6 @@
 """Finished runs. A run exists from the moment its `runs` row does, and every reader starts there."""
 
 import json
-import re
 import secrets
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +16,7 @@ from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_arrow, to_frame
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.run_tables import RUNS
-from cocluster_spark.store.table import FORMAT_VERSION, Table
+from cocluster_spark.store.table import FORMAT_VERSION, Table, refuse_newer_format
 
 JSON_COLUMNS = ("settings", "left_out", "sources", "seconds")
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
@@ -55,9 +54,9 @@ class RunRecord:
     format_version: int = FORMAT_VERSION
 
     @property
-    def family(self) -> tuple[str, str, str]:
-        """Runs of one family follow each other: they share co-cluster ids."""
-        return self.method, self.row_type, self.column_type
+    def family(self) -> tuple[str, str, str, bool]:
+        """Runs of one family follow each other: they share co-cluster ids. Logs and relations stay apart."""
+        return self.method, self.row_type, self.column_type, self.load_id is not None
 
 
 def new_run_id() -> str:
@@ -67,10 +66,6 @@ def new_run_id() -> str:
 
 def written_at(run_id: str) -> datetime:
     return datetime.strptime(run_id.rpartition("-")[0], ID_TIME).replace(tzinfo=UTC)
-
-
-def without_credentials(location: str) -> str:
-    return re.sub(r"(?<=//)[^/@]*:[^/@]*@", "", location)
 
 
 def list_runs(store: Store) -> list[RunRecord]:
@@ -83,11 +78,7 @@ def list_runs(store: Store) -> list[RunRecord]:
     rows = to_arrow(store.read(RUNS))
     if not {"run_id", "format_version"} <= set(rows.column_names):
         raise InputError(f"{store.location} holds a `runs` table that is not ours. Choose another --out.")
-    if (newest := max(rows["format_version"].to_pylist(), default=0)) > FORMAT_VERSION:
-        raise InputError(
-            f"{store.location} was written in store format {newest}, and this cocluster knows "
-            f"formats up to {FORMAT_VERSION}. Upgrade cocluster."
-        )
+    refuse_newer_format(store.location, max(rows["format_version"].to_pylist(), default=0))
     records = [
         RunRecord(**row | {name: json.loads(row[name]) for name in JSON_COLUMNS}) for row in rows.to_pylist()
     ]
@@ -135,7 +126,7 @@ def write_results(store: Store, run_id: str, results: Mapping[Table, DataFrame |
 
     def write(table: Table) -> None:
         rows = results[table]
-        frame = to_frame(store.spark, rows).coalesce(1) if isinstance(rows, pa.Table) else rows
+        frame = to_frame(store.spark, rows) if isinstance(rows, pa.Table) else rows
         store.append(table, frame.withColumn("run_id", F.lit(run_id)))
 
     with ThreadPoolExecutor(PARALLEL_WRITES) as pool:

@@ -1,8 +1,12 @@
 """A session-page matrix with planted co-clusters."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from scipy import sparse
 
 
@@ -38,3 +42,13 @@ def plant(
     order = random.permutation(pages)  # so that a page's number says nothing of its cluster
     hits = sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, order[columns])), (sessions, pages))
     return Planted(hits, main, page_clusters[np.argsort(order)])
+
+
+def write_relation(matrix: sparse.csr_matrix, folder: Path, files: int = 1) -> str:
+    """A matrix as a Parquet table of text ids, as a user would bring it."""
+    cells = matrix.tocoo()
+    session, page = (pc.cast(pa.array(ids), pa.string()) for ids in (cells.row, cells.col))
+    table, size = pa.table({"session": session, "page": page, "hits": cells.data}), cells.nnz // files + 1
+    for number in range(files):
+        pq.write_table(table.slice(number * size, size), folder / f"{number}.parquet", row_group_size=200_000)
+    return str(folder)

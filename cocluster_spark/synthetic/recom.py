@@ -25,7 +25,6 @@ class Traffic(NamedTuple):
     hits: sparse.csr_matrix  # (visitors, pages)
     classes: np.ndarray
     visitor_importance: np.ndarray
-    page_importance: np.ndarray
 
 
 def generate_texts(pages: int = 50_000, categories: int = 300, seed: int = 0) -> Texts:
@@ -67,7 +66,7 @@ def generate_traffic(
         columns[mine] = random.choice(pages, mine.sum(), p=odds / odds.sum())
     stray = random.random(hits) < noise
     rows[stray], columns[stray] = (random.integers(size, size=stray.sum()) for size in (visitors, pages))
-    return Traffic(_counts(rows, columns, (visitors, pages)), visitor_classes, of_visitors, of_pages)
+    return Traffic(_counts(rows, columns, (visitors, pages)), visitor_classes, of_visitors)
 
 
 def as_graph(

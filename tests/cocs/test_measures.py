@@ -16,7 +16,9 @@ from cocluster_spark.models.fitted import Placement
 
 
 def usage_of(matrix, session_scores, page_scores, mu=0.5):
-    model = SimpleNamespace(place=lambda block: Placement(np.array(session_scores, float)))
+    model = SimpleNamespace(
+        k=len(session_scores[0]), place=lambda block: Placement(np.array(session_scores, float))
+    )
     return count_usage(LocalBlocks.of(page=matrix), "page", model, np.array(page_scores, float), mu)
 
 

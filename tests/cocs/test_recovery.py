@@ -9,7 +9,7 @@ from sklearn.metrics import normalized_mutual_info_score as nmi
 
 from cocluster_spark.blocks.local import LocalBlocks
 from cocluster_spark.config.cocs import CocsSettings
-from cocluster_spark.evaluation.diagnostics import diagnose
+from cocluster_spark.evaluation.diagnostics import diagnose, sample_to_test
 from cocluster_spark.models import cocs
 from cocluster_spark.models.choose_k import choose_k
 from cocluster_spark.models.spectral import fit_spectral
@@ -43,11 +43,19 @@ def test_planted_clusters_are_recovered(variant):
 
 
 def test_full_rounds_learn_the_pages_that_the_sample_missed(monkeypatch):
-    monkeypatch.setattr(cocs, "SAMPLE_SESSIONS", 2000)
     monkeypatch.setattr(cocs, "SAMPLE_PAGES", 200)
-    planted = plant(30_000, 2000, 5)
+    planted = plant(60_000, 2000, 5)
     fitted = fit(LocalBlocks.of(page=planted.hits), 5)
     assert nmi(planted.page_clusters, fitted.sides["page"].scores.argmax(axis=1)) > 0.98
+
+
+def test_the_sample_grows_with_the_pages_and_keeps_the_common_ones():
+    blocks = LocalBlocks.of(page=plant(150_000, 300_000, 4).hits)
+    sample = sample_to_test(blocks, "page", 0)
+    sessions = sample.whole["page"].getnnz(axis=0)
+    assert 80_000 < sample.size.rows < 100_000
+    assert sessions[sessions > 0].min() == 5
+    assert choose_k(sample, "page", 4, 0).k == 4
 
 
 def test_spectral_agrees_with_scikit_learn():

@@ -59,3 +59,18 @@ def test_ambiguous_dates_and_wrong_names_are_explained(spark):
         events("06/10/2025 9:00")
     with pytest.raises(InputError, match="Did you mean 'user'"):
         events("", visitor="users")
+
+
+def test_each_days_rejects_count_and_a_new_list_of_bots_adds_no_row(spark, tmp_path):
+    def load(*minutes):
+        rows = [(at(minute), user, "/a", "Firefox/1") for minute in minutes for user in ("kim", "kim", None)]
+        frame = spark.createDataFrame(rows, "seen_at timestamp, user string, url string, agent string")
+        return ingest(
+            spark, frame, tmp_path, IngestSettings.parse({"events": NAMES | {"agent": "agent"}})
+        ).lines
+
+    load(0)
+    spark.sql(f"UPDATE delta.`{tmp_path}/requests` SET kind = 'bot', agent = 'as an older list named it'")
+    second = load(0, 1440)
+    assert (second.requests, second.rejected) == (2, 1)
+    assert sorted(row["time"] for row in rows_of(tmp_path, "rejects")) == [at(0), at(1440)]

@@ -3,8 +3,7 @@ import shutil
 import pytest
 
 import cocluster_spark as cocluster
-from benchmarks.harness import write_relation
-from cocluster_spark.synthetic.planted import plant
+from cocluster_spark.synthetic.planted import plant, write_relation
 
 
 @pytest.fixture(scope="session")
@@ -14,9 +13,7 @@ def planted():
 
 @pytest.fixture(scope="session")
 def clicks(planted, tmp_path_factory):
-    return {
-        "session:page": write_relation(planted.hits, tmp_path_factory.mktemp("clicks") / "clicks.parquet")
-    }
+    return {"session:page": write_relation(planted.hits, tmp_path_factory.mktemp("clicks"))}
 
 
 @pytest.fixture(scope="session")

@@ -71,11 +71,13 @@ def test_the_default_run_is_the_one_with_the_newest_data(spark, site_run, site_c
         cocluster.fit(spark, site_copy, until="2001-01-01")
 
 
-def test_a_poor_trial_takes_over_neither_assignments_nor_ids(spark, site_run, site_copy):
+def test_a_trial_takes_over_neither_assignments_nor_ids(spark, site_run, site_copy, clicks):
     trial = cocluster.fit(spark, site_copy, k=1)
     assert trial.record.verdict == "no_structure"
+    cocluster.fit(spark, site_copy, relations=clicks, k=4, diagnostics=False)
     assert cocluster.assign(spark, site_copy).run_id == site_run.run_id
     later = cocluster.fit(spark, site_copy, k=6, diagnostics=False)
+    assert later.record.previous_run_id == site_run.run_id
     assert best(later, "session").equals(best(site_run, "session"))
 
 

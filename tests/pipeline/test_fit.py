@@ -7,8 +7,8 @@ import pytest
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 import cocluster_spark as cocluster
-from benchmarks.harness import write_relation
 from cocluster_spark.errors import GateError, InputError
+from cocluster_spark.synthetic.planted import write_relation
 from tests.pipeline.reading import best, read
 
 
@@ -86,7 +86,7 @@ def test_one_page_sessions_and_unseen_pages_are_placed_or_explained(spark, first
     }
 
 
-def test_ids_and_names_follow_the_content(spark, planted, first, tmp_path):
+def test_ids_and_names_follow_the_content(spark, planted, first, tmp_path, tmp_path_factory):
     dest = shutil.copytree(first.store.folder, tmp_path / "tables")
     cocluster.load_run(spark, dest).name(3, "Gardeners' corner")
     # The largest audience moves to pages of other names, and the next one shrinks to be the smallest.
@@ -94,7 +94,7 @@ def test_ids_and_names_follow_the_content(spark, planted, first, tmp_path):
     later.resize(2000, 240)
     later.col[planted.page_clusters[later.col] == 3] += 120
     later = later.tocsr()[(truth != 2) | (np.arange(2000) % 4 == 0)]
-    relations = {"session:page": write_relation(later, tmp_path / "later.parquet")}
+    relations = {"session:page": write_relation(later, tmp_path_factory.mktemp("later"))}
 
     second = cocluster.fit(spark, dest, relations=relations, k=4, diagnostics=False)
     changes = {row.cocluster: row.change for row in second.changes.collect()}

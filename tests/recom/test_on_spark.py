@@ -130,7 +130,7 @@ def test_what_does_not_fit_the_relations_is_refused(table, reads, settings, give
 @pytest.mark.parametrize(
     ("module", "limit", "message"),
     [
-        (graph, "MAX_OBJECTS_TIMES_K", "Most are for page: 60 x K = 3"),
+        (graph, "MAX_MODEL_CELLS", "Most are for page: 60 x K = 3"),
         (recom_graph, "MAX_OBJECTS", "More than 50 page ids"),
         (recom_graph, "MAX_LINKS", "page:page has more than 50 rows"),
     ],

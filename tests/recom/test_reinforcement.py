@@ -53,7 +53,7 @@ def test_three_types_are_recovered(settings):
 
 def test_a_sample_and_small_pieces_reach_the_same_clusters(monkeypatch):
     whole = fit(THREE_TYPES, KS)[1]
-    monkeypatch.setattr(recom_similarity, "CELLS_AT_ONCE", 1000)
+    monkeypatch.setattr("cocluster_spark.blocks.block.CELLS_AT_ONCE", 1000)
     np.testing.assert_array_equal(fit(THREE_TYPES, KS)[1]["visitor"], whole["visitor"])
     monkeypatch.setattr(kmeans, "SAMPLE_ROWS", 300)
     assert nmi(fit(THREE_TYPES, KS)[1]["visitor"], whole["visitor"]) > 0.98
