@@ -3,7 +3,7 @@ BIN := .venv/bin
 # uv installs the extra environments in seconds, and can choose the oldest version of each library.
 UV := $(BIN)/uv --quiet --system-certs
 
-.PHONY: demo test test-deploy test-oldest lint java
+.PHONY: demo test test-deploy test-oldest bench lint java
 
 demo: java .venv/ready-spark
 	$(BIN)/cocluster demo
@@ -17,6 +17,12 @@ test-deploy: java .venv/ready-deploy .venv-airflow/ready
 # Spark 3.5, Delta 3.3 and the other lower bounds of pyproject.toml. They have wheels for Python 3.11 only.
 test-oldest: java .venv-oldest/ready .venv-airflow/ready
 	.venv-oldest/bin/pytest
+
+# Needs the machine to itself, and GoAccess and OpenBLAS installed. `make bench BENCH=ingest` runs one file.
+BENCH ?= small_run cocs_speed equal_quality recom_speed ingest pipeline scale interfaces
+bench: java .venv/ready-bench
+	@command -v goaccess >/dev/null || { echo "GoAccess is missing: apt install goaccess libopenblas0-pthread."; exit 1; }
+	for name in $(BENCH); do $(BIN)/python -m benchmarks.$$name || exit; done
 
 lint: .venv/ready-dev
 	$(BIN)/ruff check .

@@ -1,9 +1,8 @@
-"""COCS beside scikit-learn on public data: python -m benchmarks.cocs_quality [trust|f|ablation|planted]...
+"""COCS beside scikit-learn on public data.
 
 Every contender gets the same matrix (pages in 5 sessions, sessions with 2 pages), splits and measures.
 """
 
-import sys
 import tempfile
 from functools import cache
 from types import SimpleNamespace
@@ -15,7 +14,8 @@ from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 import cocluster_spark as cocluster
-from benchmarks.harness import DATA, matrix_of, show
+from benchmarks.harness import main
+from benchmarks.inputs import DATA, fittable, matrix_of
 from cocluster_spark.blocks.block import pattern
 from cocluster_spark.blocks.local import LocalBlocks
 from cocluster_spark.config.cocs import CocsSettings
@@ -43,8 +43,7 @@ def blocks_of(name):
             matrix = matrix_of(cells.select("session_id", "page", "hits").toPandas())
     else:
         matrix = matrix_of(pd.read_csv(DATA / name / "session_page.csv.gz"))
-    matrix = matrix[:, matrix[matrix.getnnz(axis=1) >= 2].getnnz(axis=0) >= 5]
-    return LocalBlocks.of(page=matrix[matrix.getnnz(axis=1) >= 2])
+    return LocalBlocks.of(page=fittable(matrix))
 
 
 def cocs(random_start=False, **settings):
@@ -72,7 +71,7 @@ def lda(blocks, k, seed):
 def their_spectral(blocks, k, seed):
     fitted = SpectralCoclustering(k, random_state=seed).fit(pattern(blocks.whole["page"]).astype(float))
     # `LocalBlocks.of` makes each row its own owner.
-    model = SimpleNamespace(place=lambda block: Placement(np.eye(k)[fitted.row_labels_[block.owners]]))
+    model = SimpleNamespace(k=k, place=lambda block: Placement(np.eye(k)[fitted.row_labels_[block.owners]]))
     return Fitted(model, {"page": Placement(np.eye(k)[fitted.column_labels_])}, True)
 
 
@@ -153,6 +152,4 @@ def planted():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (trust, f, ablation, planted)}
-    for name in sys.argv[1:] or parts:
-        show(parts[name].__doc__, list(parts[name]()))
+    main(__doc__, trust, f, ablation, planted)

@@ -1,44 +1,41 @@
-"""What the benchmarks share: data, timing and the printed table."""
+"""What the benchmarks share: timing, the command line and the printed table."""
 
+import argparse
+import tempfile
 import time
 from pathlib import Path
 
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
-from scipy import sparse
+from benchmarks.inputs import KEPT
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
+_outputs = tempfile.TemporaryDirectory(prefix="cocluster-bench-", dir=KEPT)
 
 
-def timed(work):
+def timed(work, *arguments, **keywords):
     """The seconds that `work` took, and its result."""
     started = time.perf_counter()
-    result = work()
+    result = work(*arguments, **keywords)
     return time.perf_counter() - started, result
 
 
 def seconds_a_round(run_rounds, few, many):
     """The cost of one more round, which leaves out set-up."""
-    return (timed(lambda: run_rounds(many))[0] - timed(lambda: run_rounds(few))[0]) / (many - few)
+    return (timed(run_rounds, many)[0] - timed(run_rounds, few)[0]) / (many - few)
 
 
-def write_relation(matrix, path):
-    """A matrix as a Parquet table of text ids, as a user would bring it."""
-    cells = matrix.tocoo()
-    session, page = (pc.cast(pa.array(ids), pa.string()) for ids in (cells.row, cells.col))
-    pq.write_table(
-        pa.table({"session": session, "page": page, "hits": cells.data}), path, row_group_size=200_000
-    )
-    return str(path)
+def new_folder():
+    """An empty folder that is removed when the benchmark ends."""
+    return Path(tempfile.mkdtemp(dir=_outputs.name))
 
 
-def matrix_of(cells):
-    """A pandas table of (row id, column id, optional weight) as a CSR matrix in the order of the ids."""
-    rows, columns = (pd.factorize(cells.iloc[:, side], sort=True)[0] for side in (0, 1))
-    weights = cells.iloc[:, 2] if cells.shape[1] > 2 else [1] * len(cells)
-    return sparse.csr_matrix((weights, (rows, columns)), dtype="float32")
+def main(about, *parts):
+    """Run the parts that the command line names, or all. Each gives rows, and its docstring is their title."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(by_name)}")
+    for name in parser.parse_args().parts or by_name:
+        if name not in by_name:
+            parser.error(f"there is no part {name}. Choose from {', '.join(by_name)}")
+        show(by_name[name].__doc__, list(by_name[name]()))
 
 
 def show(title, rows):

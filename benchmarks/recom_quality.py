@@ -15,7 +15,8 @@ from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.metrics.cluster import contingency_matrix
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import DATA, show
+from benchmarks.harness import show
+from benchmarks.inputs import DATA
 from cocluster_spark.blocks.local import LocalBlocks
 from cocluster_spark.config.fit import FitSettings
 from cocluster_spark.config.ingest import IngestSettings

@@ -1,23 +1,22 @@
-"""k-means, HITS and ReCoM on Spark beside MLlib and DataFrame code: python -m benchmarks.recom_speed [PART...]
+"""k-means, HITS and ReCoM on Spark beside MLlib and DataFrame code.
 
-The parts are kmeans, hits and recom, on 5 M planted links. Every contender first runs on a small matrix,
+Every contender first runs on a small matrix,
 so that none is timed while it compiles. "Model" starts from cached input in the contender's own layout;
 "end to end" starts from Parquet with text ids and ends with every object's result.
 """
 
-import argparse
-import tempfile
-from pathlib import Path
+from functools import wraps
 
 import numpy as np
 import pandas as pd
 from pyspark.ml.clustering import KMeans
-from pyspark.ml.feature import CountVectorizer
 from pyspark.sql import functions as F
 from sklearn.metrics import normalized_mutual_info_score as nmi
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import show, timed, write_relation
+from benchmarks import mllib
+from benchmarks.harness import main, new_folder, timed
+from benchmarks.inputs import USUAL, Matrix
 from cocluster_spark.config.fit import FitSettings
 from cocluster_spark.models.hits import extended_hits
 from cocluster_spark.models.kmeans import lloyd, spherical_kmeans
@@ -27,17 +26,15 @@ from cocluster_spark.pipeline.recom_graph import PackedGraph, Tables
 from cocluster_spark.session import get_session
 from cocluster_spark.sources import read_relation
 from cocluster_spark.store.scratch import Scratch
-from cocluster_spark.synthetic.planted import plant
 
 ROUNDS = 20  # MLlib's default
 TOLERANCE = 1e-6
 
 
 class Case:
-    def __init__(self, folder, sessions, pages, k):
-        self.spark, self.folder, self.k = get_session(), Path(tempfile.mkdtemp(dir=folder)), k
-        self.planted = plant(sessions, pages, k, views=10.8)
-        self.path = write_relation(self.planted.hits, self.folder / "links.parquet")
+    def __init__(self, matrix):
+        self.spark = get_session({"spark.sql.execution.arrow.pyspark.enabled": "true"})
+        self.k, self.planted, self.path = matrix.k, matrix.planted, matrix.path
 
     def packed(self, scratch):
         tables = Tables("session", {("session", "page"): read_relation(self.spark, self.path)})
@@ -46,14 +43,7 @@ class Case:
         return packed
 
     def vectors(self, rows, columns):
-        """MLlib's input, made in the JVM with one shuffle and cached."""
-        views = F.flatten(F.collect_list(F.array_repeat(columns, F.col("hits").cast("int"))))
-        lists = self.spark.read.parquet(self.path).groupBy(rows).agg(views.alias("views")).cache()
-        counter = CountVectorizer(inputCol="views", outputCol="features", vocabSize=10**7).fit(lists)
-        vectors = counter.transform(lists).select(F.col(rows).alias("id"), "features").cache()
-        vectors.count()
-        lists.unpersist()
-        return vectors
+        return mllib.vectors_of(self.spark, self.path, rows, columns)[0]
 
     def mllib(self, vectors, **options):
         return KMeans(k=self.k, distanceMeasure="cosine", seed=0, **options).fit(vectors)
@@ -141,17 +131,16 @@ def recom(case):
     """Both types, each contender with its defaults, from Parquet to clusters in Delta"""
     theirs = {"who": "MLlib KMeans on each type", "model, s": 0.0, "end to end, s": 0.0}
     for name, other in ("session", "page"), ("page", "session"):
-        preparing, vectors = timed(lambda: case.vectors(name, other))  # noqa: B023 (called at once)
-        fitting, model = timed(lambda: case.mllib(vectors))  # noqa: B023
-        found, target = model.transform(vectors).select("id", "prediction"), str(case.folder / name)
-        writing, _ = timed(lambda: found.write.format("delta").save(target))  # noqa: B023
+        preparing, vectors = timed(case.vectors, name, other)
+        fitting, model = timed(case.mllib, vectors)
+        writing, found = timed(mllib.store, model.transform(vectors).select("id", "prediction"))
         theirs["model, s"] += fitting
         theirs["end to end, s"] += preparing + fitting + writing
-        theirs[f"{name} NMI"] = case.recovery(name, case.spark.read.format("delta").load(target))
+        theirs[f"{name} NMI"] = case.recovery(name, found)
         case.spark.catalog.clearCache()
 
     settings, relations = FitSettings(method="recom", k=case.k, engine="spark"), {"session:page": case.path}
-    total, run = timed(lambda: fit(case.spark, case.folder / "out", settings, relations=relations))
+    total, run = timed(lambda: fit(case.spark, new_folder(), settings, relations=relations))
     ours = {"who": "cocluster", "model, s": run.record.seconds["Fitting"], "end to end, s": total}
     for name in "session", "page":
         found = run.memberships.where(f"is_best AND object_type = '{name}'").select("object_id", "cluster")
@@ -159,25 +148,18 @@ def recom(case):
     return with_ratios(theirs, ours | {"of which diagnostics": run.record.seconds["Testing the fit"]})
 
 
-def main():
-    parts = {part.__name__: part for part in (kmeans, hits, recom)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--sessions", type=int, default=500_000)
-    parser.add_argument("-k", type=int, default=20)
-    arguments = parser.parse_args()
-    spark = get_session({"spark.sql.execution.arrow.pyspark.enabled": "true"})
-    print("MLlib's BLAS:", spark._jvm.dev.ludovic.netlib.blas.BLAS.getInstance().getClass().getSimpleName())
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        small, large = Case(folder, 25_000, 500, 3), Case(folder, arguments.sessions, 20_000, arguments.k)
-        for name in arguments.parts:
-            parts[name](small)
-            spark.catalog.clearCache()
-            show(
-                f"{parts[name].__doc__}: {large.planted.hits.nnz:,} links, K = {large.k}", parts[name](large)
-            )
-            spark.catalog.clearCache()
+def warmed_up(part):
+    @wraps(part)
+    def run():
+        for matrix in (Matrix(25_000, 500, 3), USUAL):
+            case = Case(matrix)
+            rows = part(case)
+            case.spark.catalog.clearCache()
+        return rows
+
+    return run
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main(__doc__, *map(warmed_up, (kmeans, hits, recom)))
