@@ -5,7 +5,8 @@ import pytest
 from deltalake import DeltaTable
 
 from cocluster_spark.frames import to_arrow
-from cocluster_spark.store.delta import Store, text_literal
+from cocluster_spark.sql import text_literal
+from cocluster_spark.store.delta import Store
 from cocluster_spark.store.table import TIMESTAMP, Table
 from tests.pipeline.reading import columns_of
 

@@ -51,7 +51,7 @@ def start_spark(settings: Settings, verbose: bool, *inputs: str | os.PathLike[st
     """`inputs` are the paths whose size decides how much work there is."""
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
     chosen = {key: str(value) for key, value in settings.spark.items()}
-    return get_session(chosen, verbose=verbose, is_small=are_small(map(os.fspath, inputs)))
+    return get_session(chosen, verbose=verbose, is_small=are_small(map(str, inputs)))
 
 
 def are_small(names: Iterable[str]) -> bool:
