@@ -64,7 +64,11 @@ def rounds():
 def kernel():
     """A round on Spark against the same kernel on threads, in seconds"""
     cases = [(WARM_UP, None), (USUAL, None), (TENFOLD, None), (Matrix(k=100), None), (USUAL, 50)]
-    for matrix, partitions in [*cases, (Matrix(2_000_000, 1_000_000), None)]:
+    for matrix, partitions in [
+        *cases,
+        (Matrix(2_000_000, 1_000_000), None),
+        (Matrix(1_000_000, 100_000, 50), None),
+    ]:
         with Scratch() as scratch:
             blocks = packed(matrix, scratch, partitions)
             blocks.k = matrix.k

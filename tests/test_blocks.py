@@ -75,7 +75,7 @@ def test_columns_are_counted_by_rows_and_owners(links):
     assert 0 < expected.sum() < (seen.sum(0) >= 95).sum()
     with Scratch() as scratch:
         packed = pack({"page": links, "other": links.limit(0)}, scratch.hold, 3)
-        assert packed.columns("page", 100, min_rows=95, min_owners=71) == PAGES.filter(expected)
+        assert packed.columns("page", 100, min_rows=95, min_owners=71) == PAGES.filter(pa.array(expected))
         assert len(packed.columns("page", limit=4)) == 5
         assert len(packed.columns("other", limit=4)) == 0
 
