@@ -58,7 +58,7 @@ def test_a_load_cut_short_is_never_seen_and_is_undone(spark, tmp_path, logs, mon
     load(spark, logs, out)
     assert sorted(row["page"] for row in rows_of(out, "requests")) == ["/a", "/b", "/b"]
 
-    monkeypatch.setattr(loads, "FORMAT_VERSION", 0)
+    monkeypatch.setattr("cocluster_spark.store.table.FORMAT_VERSION", 0)
     with pytest.raises(InputError, match="Upgrade cocluster"):
         load(spark, logs, out)
 
