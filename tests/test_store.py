@@ -36,7 +36,7 @@ def test_a_table_is_appended_to_replaced_and_read_at_a_version(spark, tmp_path, 
 
     store.append(NOTES, store.frame(NOTES, [{"day": 3, "text": "it's"}, {"day": 3, "text": "d"}]))
     quoted = text_literal("it's")
-    either = f"text IN ({quoted}) OR (day = 2 AND text = 'c')"
+    either = f"sha2(text, 256) IN (sha2({quoted}, 256)) OR (day = 2 AND text = 'c')"
     store.replace(NOTES, store.frame(NOTES, [{"day": 2, "text": "c"}]), either, userMetadata="ours")
     assert texts(store.read(NOTES)) == ["c", "d"]
     assert store.notes(NOTES, 1) == {store.version(NOTES): "ours"}

@@ -152,11 +152,11 @@ class Store:
         # Deletion vectors, on by default on Databricks, would raise the reader version above 1.
         writer = typed.write.format("delta").mode(mode).option("delta.enableDeletionVectors", "false")
         writer = writer.options(**options).partitionBy(*table.partition_by)
-        if self.in_catalog and self.exists(table):
+        if self.in_catalog and not on_databricks() and self.exists(table):
             # On Spark 3.5, saveAsTable can fail to see that a table is Delta, and drop it to overwrite it.
-            where = F.expr(options.pop("replaceWhere", "true"))
+            # replaceWhere stays an option: as the argument of `overwrite`, Spark drops all but simple comparisons.
             into = typed.writeTo(self.sql_name(table)).options(**options)
-            into.append() if mode == "append" else into.overwrite(where)
+            into.append() if mode == "append" else into.overwrite(F.lit(True))
         elif self.in_catalog:
             writer.saveAsTable(self.sql_name(table))
         else:

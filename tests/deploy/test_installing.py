@@ -9,7 +9,7 @@ pytestmark = pytest.mark.deploy
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs(source, install, wheel, tmp_path):
-    url = wheel.as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    url = wheel.as_uri() if source == "wheel" else f"git+file://localhost{ROOT}"
     folder = install(f"cocluster-spark[spark] @ {url}")
     printed, _ = run([folder / "bin" / "cocluster", "demo"], cwd=tmp_path, env=as_a_user())
     report = tmp_path / "cocluster-demo" / "tables" / "report.html"
