@@ -1,8 +1,8 @@
 """Raw logs to co-clusters in Delta, beside the pipeline that a good engineer would write in Spark SQL and MLlib.
 
 The baseline parses with one regex pass, drops bots and assets by regex, finds sessions with one window and fits
-online LDA at the fastest setting that `equal_quality` found. It has no rejects, exactly-once loading, behavioural bot
-rules or diagnostics. It is timed twice: storing the tables that ours does, and storing the clusters alone.
+online LDA at the setting at which it matches us in `equal_quality`. It has no rejects, exactly-once loading,
+behavioural bot rules or counts for a report. It is timed twice: storing our tables too, and the clusters alone.
 """
 
 import pyarrow as pa
@@ -67,7 +67,7 @@ def baseline(spark, logs, keeps_tables):
         )
     lists = sessions.where(F.size(F.array_distinct("views")) >= 2).select("id", "views")
     vectors, counter = mllib.vectors_of_lists(lists, minDF=5)
-    model = LDA(k=K, seed=0, subsamplingRate=0.01, maxIter=20, **TUNED).fit(vectors)
+    model = LDA(k=K, seed=0, subsamplingRate=0.05, maxIter=20, **TUNED).fit(vectors)
     mllib.store_topics(model, vectors)
     pages = {"object_id": counter.vocabulary, "cluster": model.topicsMatrix().toArray().argmax(axis=1)}
     spark.catalog.clearCache()
