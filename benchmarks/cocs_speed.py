@@ -13,7 +13,7 @@ from sklearn.metrics import normalized_mutual_info_score as nmi
 import cocluster_spark as cocluster
 from benchmarks import mllib
 from benchmarks.harness import main, new_folder, seconds_a_round, timed
-from benchmarks.inputs import TENFOLD, USUAL, WARM_UP, Matrix
+from benchmarks.inputs import TENFOLD, USUAL, WARM_UP, WIDE, Matrix
 from cocluster_spark.blocks.local import LocalBlocks
 from cocluster_spark.blocks.packing import pack
 from cocluster_spark.models.plsa import Mixture, Plsa, run_em
@@ -66,7 +66,7 @@ def kernel():
     cases = [(WARM_UP, None), (USUAL, None), (TENFOLD, None), (Matrix(k=100), None), (USUAL, 50)]
     for matrix, partitions in [
         *cases,
-        (Matrix(2_000_000, 1_000_000), None),
+        (WIDE, None),
         (Matrix(1_000_000, 100_000, 50), None),
     ]:
         with Scratch() as scratch:

@@ -75,6 +75,7 @@ class Matrix:
 
 
 WARM_UP, USUAL, TENFOLD = Matrix(30_000, 2_000), Matrix(), Matrix(5_000_000)
+WIDE = Matrix(2_000_000, 1_000_000)
 
 
 def matrix_of(cells):

@@ -19,8 +19,6 @@ class Finished(NamedTuple):
     """`peak_mb` is the most resident memory of the driver's Python, and of any Python worker."""
 
     seconds: float
-    code: int
-    output: str
     peak_mb: dict[str, int]
 
 
@@ -34,7 +32,7 @@ def _environment(**more):
 
 
 def _runner(start, env):
-    def run(*arguments, expect=0):
+    def run(*arguments):
         log, peaks, begun = new_folder() / "output", {"driver": 0, "worker": 0}, time.perf_counter()
         with (
             log.open("w") as file,
@@ -45,8 +43,8 @@ def _runner(start, env):
                     process.wait(1)
                 seconds = time.perf_counter() - begun
                 _note_memory(peaks)
-        assert process.returncode == expect, log.read_text()[-6000:]
-        return Finished(seconds, process.returncode, log.read_text(), peaks)
+        assert process.returncode == 0, log.read_text()[-6000:]
+        return Finished(seconds, peaks)
 
     return run
 

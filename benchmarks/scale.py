@@ -5,11 +5,9 @@ from functools import partial
 import cocluster_spark as cocluster
 from benchmarks import platforms
 from benchmarks.harness import main, new_folder, timed
-from benchmarks.inputs import TENFOLD, USUAL, WARM_UP, Matrix
+from benchmarks.inputs import TENFOLD, USUAL, WARM_UP, WIDE, Matrix
 from cocluster_spark.errors import InputError
 from cocluster_spark.session import get_session
-
-WIDE = Matrix(2_000_000, 1_000_000)
 
 
 def _fit(matrix, **options):

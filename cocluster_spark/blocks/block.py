@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from operator import iadd
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -125,8 +126,7 @@ def total(results: Iterable[Sums]) -> Sums:
     sums: list[Any] = []
     for result in results:
         if sums:
-            for part in range(len(sums)):
-                sums[part] += result[part]
+            sums = [iadd(*pair) for pair in zip(sums, result, strict=True)]
         else:
             sums = [
                 each.astype(np.float64) if sparse.issparse(each) else np.array(each, np.float64)

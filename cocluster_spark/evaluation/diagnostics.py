@@ -43,12 +43,8 @@ class Diagnosis(NamedTuple):
 def sample_to_test(blocks: Blocks, relation: str, seed: int) -> LocalBlocks:
     """A sample bounded by the number of pages, without those that it holds too seldom to learn."""
     size = blocks.size
-    share = min(
-        max(
-            size.share_within(), NONZEROS_PER_PAGE * size.columns[relation] / max(size.nonzeros[relation], 1)
-        ),
-        1,
-    )
+    for_pages = NONZEROS_PER_PAGE * size.columns[relation] / max(size.nonzeros[relation], 1)
+    share = min(max(size.share_within(), for_pages), 1)
     sample = blocks.sample(share, seed)
     if share == 1:
         return sample
@@ -70,14 +66,12 @@ def diagnose(
     if sum(len(test.hidden) for test in tests) < MIN_HELD_OUT or len(whole) < 3 * k:
         return Diagnosis("too_little_data", [])
 
-    clusterings, results = [], []
+    clusterings, results, possible = [], [], whole[relation].getnnz(axis=0) > 0
     for held_out, test in zip(splits, tests, strict=True):
         training = whole.take(~held_out)
         refitted = refit(LocalBlocks(training))
         clusterings.append(refitted.place(whole).scores.argmax(axis=1))
-        results.append(
-            held_out_results(refitted, training, test, relation, whole[relation].getnnz(axis=0) > 0)
-        )
+        results.append(held_out_results(refitted, training, test, relation, possible))
     log_p, hits, log_p_popular, hits_popular = np.hstack(results)
     agreement = float(np.mean([nmi(contingency(a, b, k)) for a, b in combinations(clusterings, 2)]))
     overlaps = [best_jaccard(contingency(scores.argmax(axis=1), other, k)) for other in clusterings]

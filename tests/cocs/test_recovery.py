@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.cluster import SpectralCoclustering
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
+from cocluster_spark.blocks.block import Size
 from cocluster_spark.blocks.local import LocalBlocks
 from cocluster_spark.config.cocs import CocsSettings
 from cocluster_spark.evaluation.diagnostics import diagnose, sample_to_test
@@ -43,8 +44,9 @@ def test_planted_clusters_are_recovered(variant):
 
 
 def test_full_rounds_learn_the_pages_that_the_sample_missed(monkeypatch):
+    monkeypatch.setattr(Size, "share_within", lambda size: 2000 / size.rows)
     monkeypatch.setattr(cocs, "SAMPLE_PAGES", 200)
-    planted = plant(60_000, 2000, 5)
+    planted = plant(30_000, 2000, 5)
     fitted = fit(LocalBlocks.of(page=planted.hits), 5)
     assert nmi(planted.page_clusters, fitted.sides["page"].scores.argmax(axis=1)) > 0.98
 
