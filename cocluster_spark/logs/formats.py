@@ -95,6 +95,12 @@ class Format:
     literals: np.ndarray
     time_pattern: str | None = None
 
+    @property
+    def head(self) -> bytes:
+        """Equal for formats that start alike. It has one step more, because the scanner looks one ahead."""
+        steps = self.steps[: s.HEAD_STEPS + 1]
+        return np.delete(steps, 1, axis=1).tobytes() + self.literals[: steps[-1, -1]].tobytes()
+
 
 @lru_cache(maxsize=256)
 def compile_format(name: str, text: str, cookie: str | None = None) -> Format:

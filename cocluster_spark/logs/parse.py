@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from urllib.parse import unquote
 
@@ -82,6 +82,8 @@ class Lines:
         is_skipped = is_comment | (self.starts == self.ends)
         self.outcome = np.select([is_long, is_skipped], [TOO_LONG, SKIPPED], UNKNOWN_FORMAT)
 
+        # By a format's head, the lines that failed in it. Most of the built-in formats share one with others.
+        self._wrong_heads: dict[bytes, np.ndarray] = defaultdict(partial(np.zeros, len(self.ends), bool))
         self._headers = {int(first): chunk.header for first, chunk in zip(bounds, chunks, strict=False)}
         for line in np.flatnonzero(is_comment).tolist():
             header = header_of(self.data[self.starts[line] : self.ends[line]].tobytes())
@@ -124,10 +126,13 @@ class Lines:
         return ((header, np.concatenate(lines)) for header, lines in runs.items())
 
     def _scan(self, known: Format, is_open: bool, lines: np.ndarray) -> Iterator[Match]:
+        is_wrong = self._wrong_heads[known.head]
+        lines = lines[~is_wrong[lines]]
         spans = np.empty((len(known.roles), 2, len(lines)), np.int32)
         bounds = self.starts[lines], self.ends[lines]
-        fits = scanner.scan_format(self.data, *bounds, known.steps, known.literals, is_open, spans)
-        if fits.any():
+        results = scanner.scan_format(self.data, *bounds, known.steps, known.literals, is_open, spans)
+        is_wrong[lines[results == scanner.WRONG_HEAD]] = True
+        if (fits := results == scanner.FITS).any():
             self.outcome[lines[fits]] = REQUEST
             yield Match(
                 known.name, known.roles, lines[fits], spans.compress(fits, axis=2), known.time_pattern

@@ -15,6 +15,9 @@ TEXT, WORD, LIST, USER, SERVER_NAME, STATUS, NUMBER, TIME, PATH, METHOD, ADDRESS
 TAB, RETURN, SPACE, QUOTE, COMMA, DASH, DOT, SLASH, COLON, BACKSLASH = b'\t\r ",-./:\\'
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
 MAX_JSON_DEPTH = 32
+# What became of a line in `scan_format`. With WRONG_HEAD, it failed within the first HEAD_STEPS steps.
+MISFIT, WRONG_HEAD, FITS = range(3)
+HEAD_STEPS = 6
 HASH_FACTOR, HASH_MASK = 1_000_003, (1 << 42) - 1
 
 
@@ -43,6 +46,14 @@ def trim(data: Array, starts: Array, ends: Array) -> None:
 
 
 @kernel
+def _allows_space(kind: int, size: int, before: int, after: int) -> bool:
+    """Whether a field of `size` bytes so far may go on past a space between these two bytes."""
+    if kind == USER:
+        return size <= 64 and before != DASH and after != DASH
+    return kind in (TEXT, LIST, TIME, PATH)
+
+
+@kernel
 def _looks_like(kind: int, data: Array, start: int, end: int) -> bool:
     if end == start:
         return kind in (LIST, USER, NUMBER)
@@ -56,10 +67,8 @@ def _looks_like(kind: int, data: Array, start: int, end: int) -> bool:
     digits = letters = colons = dots = 0
     for at in range(start, end):
         byte = data[at]
-        if byte == SPACE and kind != LIST:
-            beside_dash = data[at - 1] == DASH or data[at + 1] == DASH
-            if kind != USER or beside_dash or at - start > 64:
-                return False
+        if byte == SPACE and not _allows_space(kind, at - start, data[at - 1], data[at + 1]):
+            return False
         if byte == QUOTE and kind != USER:
             return False
         digits += is_digit(byte)
@@ -84,14 +93,18 @@ def _looks_like(kind: int, data: Array, start: int, end: int) -> bool:
 def scan_format(
     data: Array, starts: Array, ends: Array, steps: Array, literals: Array, is_open: bool, spans: Array
 ) -> Array:
-    """Which lines fit a format. Fills spans[slot, 0 or 1, line].
+    """For each line, whether it FITS a format. Fills spans[slot, 0 or 1, line].
 
     A step is a field and the literal text after it: (kind, slot, spaces within, literal's start, its end).
     The first step has only a literal. With `is_open`, a line may go on with more fields.
     """
-    fits = np.zeros(len(starts), np.bool_)
+    results = np.full(len(starts), MISFIT, np.int8)
+    # Most formats are not a line's own, and its last byte or its first few words tell so.
+    last_byte = SPACE if is_open or steps[-1, 3] == steps[-1, 4] else literals[steps[-1, 4] - 1]
     for line in range(len(starts)):
         at, end = starts[line], ends[line]
+        if last_byte != SPACE and data[end - 1] != last_byte:
+            continue
         for step in range(len(steps)):
             kind, slot, spaces = steps[step, 0], steps[step, 1], steps[step, 2]
             literal, size = steps[step, 3], steps[step, 4] - steps[step, 3]
@@ -99,7 +112,7 @@ def scan_format(
             stop = literals[literal] if size else SPACE
             other = TAB if stop == SPACE else BACKSLASH if stop == QUOTE else stop
             found = False
-            while not found:
+            while True:
                 if step:
                     while at < end and data[np.uint64(at)] != stop and data[np.uint64(at)] != other:
                         at += 1
@@ -121,24 +134,27 @@ def scan_format(
                 if found and stop == QUOTE and step + 1 < len(steps) and steps[step + 1, 0] == STATUS:
                     # Old servers do not escape a quote within the request.
                     found = at + size < end and (is_digit(data[at + size]) or data[at + size] == DASH)
-                at += not found
+                if found or (
+                    data[at] == SPACE and not _allows_space(kind, at - start, data[at - 1], data[at + 1])
+                ):
+                    break
+                at += 1
             if not found or (step and kind != TEXT and not _looks_like(kind, data, start, at)):
-                at = -1
+                results[line], at = WRONG_HEAD if step < HEAD_STEPS else MISFIT, -1
                 break
             if slot >= 0:
                 spans[slot, 0, line], spans[slot, 1, line] = start, at
             at += size
         if at == end:
-            fits[line] = True
+            results[line] = FITS
         elif at >= 0 and is_open and data[at] <= SPACE:
-            in_quotes = (
-                False  # An unclosed quote shows a line cut short, and a carriage return several lines.
-            )
+            # An unclosed quote shows a line cut short, and a carriage return several lines.
+            in_quotes = False
             while at < end and data[at] != RETURN:
                 in_quotes ^= data[at] == QUOTE
                 at += 2 if data[at] == BACKSLASH else 1
-            fits[line] = at >= end and not in_quotes
-    return fits
+            results[line] = FITS if at >= end and not in_quotes else MISFIT
+    return results
 
 
 @kernel
