@@ -70,6 +70,16 @@ def plsa_pass(
 
 
 @kernel
+def _exp(x: float) -> float:
+    """e^x to six digits for x from NEGLIGIBLE to 0, as (e^(x/32))^32. Unlike `np.exp`, it runs on vector units."""
+    x /= 32
+    y = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x / 5040))))))
+    for _ in range(5):
+        y *= y
+    return y
+
+
+@kernel
 def mixture_pass(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -108,7 +118,7 @@ def mixture_pass(
         total = 0.0
         for z in range(k):
             gap = log_joint[z] - best
-            posterior[z] = np.exp(gap) if gap > NEGLIGIBLE else 0.0
+            posterior[z] = _exp(np.float64(gap)) if gap > NEGLIGIBLE else 0.0
             total += posterior[z]
         likelihood += best + np.log(total)
         for z in range(k):

@@ -5,6 +5,7 @@ import numpy as np
 from cocluster_spark.blocks.block import Block, pattern
 from cocluster_spark.blocks.local import LocalBlocks
 from cocluster_spark.models.plsa import Counts
+from cocluster_spark.models.products import times, transposed_times
 from cocluster_spark.models.svd import column_sums, singular_vectors
 
 SVD_ROUNDS = 7
@@ -28,9 +29,9 @@ def page_loadings(sample: LocalBlocks, relation: str, k: int, seed: int) -> np.n
 def counts_from(loadings: np.ndarray, block: Block, relation: str) -> Counts:
     """Share each session among the factors by the square of its positive loadings, and count."""
     seen = pattern(block[relation])
-    shares = np.square((seen @ loadings).clip(0)) + 1e-15
+    shares = np.square(times(seen, loadings).clip(0)) + 1e-15
     shares /= shares.sum(axis=1, keepdims=True)
-    return Counts(seen.T @ shares, shares.sum(axis=0))
+    return Counts(transposed_times(seen, shares), shares.sum(axis=0))
 
 
 def varimax(vectors: np.ndarray) -> np.ndarray:

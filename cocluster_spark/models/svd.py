@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from cocluster_spark.blocks.block import Block, Blocks, Sums
+from cocluster_spark.models.products import times, transposed_times
 
 OVERSAMPLING = 15
 
@@ -27,7 +28,10 @@ def singular_vectors(
         # Between orthogonalisations the product only needs to stay well conditioned, which LU does cheaply.
         last = number == rounds - 1
         basis = linalg.qr(product, mode="economic")[0] if last else linalg.lu(product, permute_l=True)[0]
-        product = scale * blocks.sum(partial(_gram_times, relation, np.ascontiguousarray(scale * basis)))[0]
+        product = (
+            scale
+            * blocks.sum(partial(_gram_times, relation, (scale * basis).astype(np.float32, order="C")))[0]
+        )
     squares, rotation = np.linalg.eigh(basis.T @ product)
     return np.sqrt(squares[::-1][:rank].clip(0)), basis @ rotation[:, ::-1][:, :rank]
 
@@ -35,7 +39,7 @@ def singular_vectors(
 def row_means(block: Block, relation: str, vectors: np.ndarray) -> np.ndarray:
     """D^-1 A vectors: for each row, the weighted mean of its columns' vectors."""
     matrix = block[relation]
-    means = matrix @ vectors
+    means = times(matrix, vectors)
     means /= np.maximum(matrix @ np.ones(matrix.shape[1]), 1e-300)[:, None]
     return means
 
@@ -45,4 +49,4 @@ def _column_sums(relation: str, block: Block) -> Sums:
 
 
 def _gram_times(relation: str, vectors: np.ndarray, block: Block) -> Sums:
-    return (block[relation].T @ row_means(block, relation, vectors),)
+    return (transposed_times(block[relation], row_means(block, relation, vectors)),)
