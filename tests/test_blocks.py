@@ -36,7 +36,8 @@ def indexed(links):
 
 
 @pytest.mark.parametrize(("engine", "partitions"), [("local", 9), ("spark", 1), ("spark", 9)])
-def test_sums_and_samples_do_not_depend_on_engine_or_partitions(indexed, engine, partitions):
+def test_sums_and_samples_do_not_depend_on_engine_or_partitions(indexed, engine, partitions, monkeypatch):
+    monkeypatch.setattr("cocluster_spark.blocks.spark.DRIVER_ADDS_TASKS", 3)
     blocks = indexed[partitions].on(engine)
     assert (blocks.size.rows, blocks.size.nonzeros) == (300, {"page": np.count_nonzero(DENSE)})
     count, gram, large = blocks.sum(
@@ -50,6 +51,11 @@ def test_sums_and_samples_do_not_depend_on_engine_or_partitions(indexed, engine,
     assert 60 < len(sample) < 120
     np.testing.assert_array_equal(sample["page"].toarray(), reference["page"].toarray())
     assert len(set(blocks.sample(1).whole.owners)) == 100
+
+
+def test_many_partitions_share_a_few_tasks(indexed):
+    frame = indexed[9].frame
+    assert (frame.count(), frame.rdd.getNumPartitions(), indexed[9].tasks) == (9, 8, 8)
 
 
 def test_emit_gives_each_row_its_id(indexed):

@@ -27,6 +27,7 @@ from cocluster_spark.worker import Batches, map_batches
 MIN_LINKS_PER_BLOCK = 100_000
 MAX_LINKS_PER_BLOCK = 2_500_000  # bounds a Python worker's memory while it packs
 MAX_LINKS_PER_TASK = 40_000_000
+MAX_WAVES = 4  # of the tasks that `partitions` asks for: a cluster may yet grow
 MAX_WEIGHT = 1e18  # leaves room to square and sum in float32
 COLUMN_COUNTS = pa.schema({"name": pa.string(), "rows": pa.int64(), "owners": pa.int64()})
 
@@ -80,12 +81,15 @@ def pack(relations: Mapping[str, DataFrame], hold: Hold, partitions: int | None 
         raise InputError(
             "There is nothing to cluster: the input has no rows. Check the source and the dates."
         )
-    tasks, blocks = (partitions, partitions) if partitions else layout(count, parallelism(links.sparkSession))
-    gathered = links.repartition(blocks, "owner" if "owner" in links.columns else "source")
+    cores = parallelism(links.sparkSession)
+    tasks, blocks = layout(count, cores)
+    if partitions:
+        tasks = min(partitions, max(tasks, MAX_WAVES * cores))
+    gathered = links.repartition(partitions or blocks, "owner" if "owner" in links.columns else "source")
     if len(relations) == 1:  # handing a column to Python costs more than the shuffle
         gathered = gathered.drop("relation")
     packed = map_batches(gathered, partial(_pack_task, list(relations)), wire.BLOCK_SCHEMA)
-    return Packed(hold(packed), tasks, hold)
+    return Packed(hold(packed.coalesce(max(tasks, blocks))), tasks, hold)
 
 
 def layout(links: int, cores: int) -> tuple[int, int]:
