@@ -4,7 +4,8 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
@@ -58,9 +59,16 @@ def local_settings(is_small: bool = False) -> dict[str, str]:
 
 
 def get_session(
-    settings: Mapping[str, str] | None = None, *, verbose: bool = False, is_small: bool = False
+    settings: Mapping[str, str] | None = None,
+    *,
+    verbose: bool = False,
+    is_small: bool = False,
+    warm_up: Callable[[], None] | None = None,
 ) -> "SparkSession":
-    """Join the platform's session unchanged, or start a local one with `settings` over our own."""
+    """Join the platform's session unchanged, or start a local one with `settings` over our own.
+
+    A start leaves cores idle. `warm_up` uses them: here while the JVM starts, then on the first workers.
+    """
     if not find_spec("pyspark"):
         raise InputError(
             "Spark is not installed. Install cocluster with its spark extra: pip install '.[spark]'"
@@ -70,11 +78,13 @@ def get_session(
     if any(name in os.environ for name in PLATFORM_VARIABLES):
         return SparkSession.builder.getOrCreate()
     return SparkSession.getActiveSession() or _start_local(
-        {**local_settings(is_small), **(settings or {})}, verbose
+        {**local_settings(is_small), **(settings or {})}, verbose, warm_up
     )
 
 
-def _start_local(settings: dict[str, str], verbose: bool) -> "SparkSession":
+def _start_local(
+    settings: dict[str, str], verbose: bool, warm_up: Callable[[], None] | None
+) -> "SparkSession":
     from delta import configure_spark_with_delta_pip
     from pyspark.errors import PySparkRuntimeError
     from pyspark.sql import SparkSession
@@ -88,10 +98,12 @@ def _start_local(settings: dict[str, str], verbose: bool) -> "SparkSession":
     if "spark.jars" not in settings and "spark.jars.packages" not in settings:
         builder = configure_spark_with_delta_pip(builder).config("spark.jars.excludes", UNUSED_JARS)
     builder = builder.config(map=dict(settings))
-    with tempfile.TemporaryFile() as chatter:
+    with tempfile.TemporaryFile() as chatter, ThreadPoolExecutor(1) as beside:
+        if warm_up:
+            beside.submit(warm_up)
         try:
             with nullcontext() if verbose else _children_write_to(chatter):
-                return builder.getOrCreate()
+                spark = builder.getOrCreate()
         except PySparkRuntimeError as error:
             chatter.seek(0)
             lines = chatter.read().decode(errors="replace").splitlines()
@@ -101,6 +113,11 @@ def _start_local(settings: dict[str, str], verbose: bool) -> "SparkSession":
                 "It needs Java 17 and, the first time, Maven Central for Delta's JARs. Without internet, "
                 'name local JARs as "spark.jars" under [spark] in --config. --verbose shows the whole log.'
             ) from error
+    if warm_up:
+        from cocluster_spark.worker import start_workers
+
+        start_workers(spark, warm_up)
+    return spark
 
 
 @contextmanager

@@ -1,18 +1,23 @@
 """Running Python on Spark's workers, and keeping them quick from one task to the next."""
 
 import gc
+import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from threading import Thread
 from typing import TYPE_CHECKING
 from zipimport import zipimporter
 
 import pyarrow as pa
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import DataFrame, SparkSession
 
 Batches = Iterator[pa.RecordBatch]
+
+EARLY_WORKERS = min(os.cpu_count() or 1, 4)
 
 _modules_when_frozen = 0
 
@@ -26,6 +31,20 @@ def map_batches(
     return frame.mapInArrow(
         partial(_run, task), schema if isinstance(schema, str) else from_arrow_schema(schema)
     )
+
+
+def start_workers(spark: "SparkSession", prepare: Callable[[], None]) -> None:
+    """Have a few local workers run `prepare`, without waiting for them."""
+
+    def task(batches: Batches) -> Batches:
+        prepare()
+        yield from batches
+
+    def job() -> None:
+        with suppress(Exception):  # The first real job meets the same fault, and reports it.
+            map_batches(spark.range(0, EARLY_WORKERS, 1, EARLY_WORKERS), task, "id long").collect()
+
+    Thread(target=job, daemon=True).start()
 
 
 def _run(task: Callable[[Batches], Batches], batches: Batches) -> Batches:

@@ -51,7 +51,15 @@ def start_spark(settings: Settings, verbose: bool, *inputs: str | os.PathLike[st
     """`inputs` are the paths whose size decides how much work there is."""
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
     chosen = {key: str(value) for key, value in settings.spark.items()}
-    return get_session(chosen, verbose=verbose, is_small=are_small(map(str, inputs)))
+    is_small, warm_up = are_small(map(str, inputs)), _load_pipeline if inputs else None
+    return get_session(chosen, verbose=verbose, is_small=is_small, warm_up=warm_up)
+
+
+def _load_pipeline() -> None:
+    import cocluster_spark.pipeline.whole  # noqa: F401
+    from cocluster_spark.logs.scanner import is_digit
+
+    is_digit(0)  # numba sets itself up at the first call of any kernel
 
 
 def are_small(names: Iterable[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any
 
@@ -64,10 +65,9 @@ def fit(
     with Scratch(store) as scratch:
         with stage("Packing the matrix", seconds):
             inputs = read_inputs(store, scratch.hold, settings, relations or {}, content or {}, labels or {})
-            span = inputs.logs.span() if inputs.logs else Span()
+            span, problem = _prepare(inputs, Saved.read(store, start.run_id) if start else None)
             # A monitor's endless session would make every window's data look equally new.
             data_end = span.end and min(span.end, settings.until or span.end)
-            problem = _prepare(inputs, Saved.read(store, start.run_id) if start else None)
             k = _given_k(problem, settings, start)
             in_process = settings.method == "cocs" and settings.cocs.variant == "paper"
             blocks = problem.blocks.on("local" if in_process else settings.engine)
@@ -158,12 +158,20 @@ def _run_to_start_from(
     return pick_run(store, history, settings.start_from, to_build_on=True) if settings.start_from else None
 
 
-def _prepare(inputs: Inputs, earlier: Saved | None) -> Problem:
-    if inputs.settings.method == "recom":
-        from cocluster_spark.pipeline import recom
+def _prepare(inputs: Inputs, earlier: Saved | None) -> tuple[Span, Problem]:
+    """Side by side, since each waits on small jobs. The span's refusal says more, so it wins."""
+    with ThreadPoolExecutor(1) as beside:
+        finding = beside.submit(inputs.logs.span if inputs.logs else Span)
+        try:
+            if inputs.settings.method == "recom":
+                from cocluster_spark.pipeline import recom
 
-        return recom.prepare(inputs)
-    return matrix.prepare(inputs, earlier)
+                problem = recom.prepare(inputs)
+            else:
+                problem = matrix.prepare(inputs, earlier)
+        finally:
+            span = finding.result()
+    return span, problem
 
 
 def _given_k(problem: Problem, settings: FitSettings, start: RunRecord | None) -> int | None:
