@@ -6,9 +6,6 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from cocluster_spark.errors import InputError
-from cocluster_spark.limits import MAX_MODEL_CELLS
-
 # An object is described by parts: these two, and one for each related type, under that type's name.
 # In blocks, CONTENT holds a row's words, and INTRA its position among the objects that have links
 # within the big type.
@@ -45,14 +42,3 @@ class Graph:
             for one, other, oriented in (source, target, matrix), (target, source, matrix.T.tocsr()):
                 found[one][other] = oriented + found[one][other] if other in found[one] else oriented
         return found
-
-
-def check_cells(tables: dict[str, tuple[int, int]], remedy: str) -> None:
-    """Refuse what would not fit a task. `tables` gives, by name, a number of objects and their K."""
-    cells = {name: size * k for name, (size, k) in tables.items()}
-    if sum(cells.values()) > MAX_MODEL_CELLS:
-        name = max(cells, key=cells.__getitem__)
-        raise InputError(
-            f"The model would hold {sum(cells.values()):,} values, past the limit of {MAX_MODEL_CELLS:,}. "
-            f"Most are for {name}: {tables[name][0]:,} x K = {tables[name][1]}. {remedy}"
-        )

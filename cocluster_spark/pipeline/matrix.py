@@ -11,7 +11,7 @@ from cocluster_spark.blocks.block import Block, Blocks, Sums, pattern
 from cocluster_spark.blocks.packing import pack
 from cocluster_spark.config.fit import FitSettings
 from cocluster_spark.errors import InputError
-from cocluster_spark.limits import MAX_MODEL_CELLS, MAX_OBJECTS
+from cocluster_spark.limits import MAX_MODEL_CELLS, MAX_OBJECTS, check_cells
 from cocluster_spark.models.cocs import fit_cocs
 from cocluster_spark.models.fitted import Fitted
 from cocluster_spark.models.plsa import Counts
@@ -63,11 +63,8 @@ def prepare(inputs: Inputs, earlier: Saved | None = None) -> Problem:
 
 
 def check_model_size(column_type: str, columns: int, k: int) -> None:
-    if k * columns > MAX_MODEL_CELLS:
-        raise InputError(
-            f"{columns:,} {column_type} ids x K = {k} is past the limit of {MAX_MODEL_CELLS:,}. "
-            f"Choose -k {MAX_MODEL_CELLS // columns} or less, or raise --min-sessions."
-        )
+    largest = MAX_MODEL_CELLS // max(columns, 1)
+    check_cells({column_type: (columns, k)}, f"Choose -k {largest} or less, or raise --min-sessions.")
 
 
 def _the_relation(inputs: Inputs) -> tuple[tuple[str, str], DataFrame]:

@@ -9,9 +9,9 @@ from cocluster_spark.blocks.block import Blocks
 from cocluster_spark.config.fit import FitSettings
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_arrow
-from cocluster_spark.limits import MAX_OBJECTS
+from cocluster_spark.limits import MAX_OBJECTS, check_cells
 from cocluster_spark.models.fitted import Fitted, Metric
-from cocluster_spark.models.graph import CONTENT, INTRA, check_cells
+from cocluster_spark.models.graph import CONTENT, INTRA
 from cocluster_spark.models.recom import fit_recom
 from cocluster_spark.models.recom_similarity import Recom
 from cocluster_spark.pipeline import recom_logs

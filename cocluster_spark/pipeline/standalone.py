@@ -17,7 +17,8 @@ from cocluster_spark.config.fit import Engine, K, Seed
 from cocluster_spark.config.recom import Share
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_frame
-from cocluster_spark.models.graph import CONTENT, check_cells
+from cocluster_spark.limits import check_cells
+from cocluster_spark.models.graph import CONTENT
 from cocluster_spark.models.hits import Scores, extended_hits, row_scores
 from cocluster_spark.models.kmeans import WEIGHT, nearest, spherical_kmeans
 from cocluster_spark.pipeline.problem import read_relations

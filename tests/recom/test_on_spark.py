@@ -3,10 +3,11 @@ import pyarrow as pa
 import pytest
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
+from cocluster_spark import limits
 from cocluster_spark.config.fit import FitSettings
 from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_frame
-from cocluster_spark.models import graph, kmeans
+from cocluster_spark.models import kmeans
 from cocluster_spark.pipeline import recom, recom_graph, standalone
 from cocluster_spark.pipeline.fit import fit
 from cocluster_spark.pipeline.problem import Inputs
@@ -130,7 +131,7 @@ def test_what_does_not_fit_the_relations_is_refused(table, reads, settings, give
 @pytest.mark.parametrize(
     ("module", "limit", "message"),
     [
-        (graph, "MAX_MODEL_CELLS", "Most are for page: 60 x K = 3"),
+        (limits, "MAX_MODEL_CELLS", "Most are for page: 60 x K = 3"),
         (recom_graph, "MAX_OBJECTS", "More than 50 page ids"),
         (recom_graph, "MAX_LINKS", "page:page has more than 50 rows"),
     ],
