@@ -75,6 +75,7 @@ def _sessions(logs: LogWindow, results: Results, min_pages: int, period: int) ->
     left_out = "'visitor_left_out'"
     if row_type == "session":
         left_out = f"IF(size(array_distinct(pages)) < {min_pages}, 'too_few_pages', 'only_rare_pages')"
+    # Spark cannot tell how many rows the blocks hold, and might broadcast them through the driver.
     sessions = logs.sessions().join(
         placed.hint("shuffle_hash"), F.col("id") == F.col(f"{row_type}_id"), "left"
     )
