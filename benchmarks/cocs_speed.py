@@ -63,7 +63,7 @@ def rounds():
 
 def kernel():
     """A round on Spark against the same kernel on threads, in seconds"""
-    cases = [(WARM_UP, None), (USUAL, None), (TENFOLD, None), (Matrix(k=100), None), (USUAL, 50)]
+    cases = [(WARM_UP, None), (USUAL, None), (TENFOLD, None), (Matrix(k=100), None), (USUAL, 500)]
     for matrix, partitions in [
         *cases,
         (WIDE, None),

@@ -1,6 +1,7 @@
 """What the benchmarks share: timing, the command line and the printed table."""
 
 import argparse
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -35,7 +36,11 @@ def main(about, *parts):
     for name in parser.parse_args().parts or by_name:
         if name not in by_name:
             parser.error(f"there is no part {name}. Choose from {', '.join(by_name)}")
-        show(by_name[name].__doc__, list(by_name[name]()))
+        rows = []
+        for row in by_name[name]():
+            print(row, file=sys.stderr)  # A table can take half an hour.
+            rows.append(row)
+        show(by_name[name].__doc__, rows)
 
 
 def show(title, rows):
