@@ -1,7 +1,7 @@
 """`fit`: pack the data, solve, test the result, and store it as a run."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any
@@ -20,7 +20,7 @@ from cocluster_spark.limits import MAX_MODEL_CELLS
 from cocluster_spark.models.choose_k import Choice, choose_k
 from cocluster_spark.models.fitted import Fitted, Metric
 from cocluster_spark.pipeline import matrix
-from cocluster_spark.pipeline.lineage import Row, follow, previous_run
+from cocluster_spark.pipeline.lineage import follow, previous_run
 from cocluster_spark.pipeline.problem import Inputs, Problem, read_inputs
 from cocluster_spark.pipeline.profile import profile
 from cocluster_spark.pipeline.results import Results
@@ -42,7 +42,6 @@ from cocluster_spark.store.runs import (
     write_results,
 )
 from cocluster_spark.store.scratch import Scratch
-from cocluster_spark.store.table import Table
 
 
 def fit(
@@ -65,7 +64,7 @@ def fit(
     with Scratch(store) as scratch:
         with stage("Packing the matrix", seconds):
             inputs = read_inputs(store, scratch.hold, settings, relations or {}, content or {}, labels or {})
-            span, problem = _prepare(inputs, Saved.read(store, start.run_id) if start else None)
+            span, problem = _span_and_problem(inputs, Saved.read(store, start.run_id) if start else None)
             # A monitor's endless session would make every window's data look equally new.
             data_end = span.end and min(span.end, settings.until or span.end)
             k = _given_k(problem, settings, start)
@@ -84,29 +83,15 @@ def fit(
                 store, previous, max((r.next_cocluster for r in family), default=0), pages, usage
             )
             results = Results(problem, fitted, usage, lineage, settings.mu)
-            coclusters = results.coclusters(diagnosis.stability)
-            metrics += results.metrics()
-            metrics += [
-                Metric("stability", row["stability"], cocluster=row["cocluster"])
-                for row in coclusters
-                if row["stability"] is not None
-            ]
+            small = results.small_tables(metrics, diagnosis.stability)
 
         with stage("Counting for the report", seconds):
-            profiled = profile(inputs, span, blocks, results)
+            if profiled := profile(inputs, span, blocks, results):
+                small[tables.PROFILES] = pa.Table.from_pylist(profiled, tables.PROFILES.schema)
 
         run_id = new_run_id()
         with stage("Writing the tables", seconds):
             saved = Saved(fitted.model, pages, blocks.size.columns, lineage.ids, usage.sizes, usage.seen)
-            rows: dict[Table, Iterable[Row]] = {
-                tables.COCLUSTERS: coclusters,
-                tables.COCLUSTER_PAGES: results.cocluster_pages(),
-                tables.CLUSTER_LINKS: results.cluster_links(),
-                tables.METRICS: (metric._asdict() for metric in metrics),
-                **({tables.CHANGES: lineage.changes(coclusters)} if previous else {}),
-                **({tables.PROFILES: profiled} if profiled else {}),
-            }
-            small = {table: pa.Table.from_pylist(list(each), table.schema) for table, each in rows.items()}
             write_results(
                 store,
                 run_id,
@@ -121,7 +106,7 @@ def fit(
         finished_at=datetime.now(UTC),
         settings=settings.model_dump(mode="json"),
         engine="local" if isinstance(blocks, LocalBlocks) else "spark",
-        k=len(coclusters),
+        k=len(usage.sizes),
         converged=bool(fitted.converged),
         verdict=diagnosis.verdict,
         failed_gate=_failed_gate(diagnosis, settings),
@@ -158,17 +143,20 @@ def _run_to_start_from(
     return pick_run(store, history, settings.start_from, to_build_on=True) if settings.start_from else None
 
 
-def _prepare(inputs: Inputs, earlier: Saved | None) -> tuple[Span, Problem]:
+def _prepare(inputs: Inputs, earlier: Saved | None) -> Problem:
+    if inputs.settings.method == "recom":
+        from cocluster_spark.pipeline import recom
+
+        return recom.prepare(inputs)
+    return matrix.prepare(inputs, earlier)
+
+
+def _span_and_problem(inputs: Inputs, earlier: Saved | None) -> tuple[Span, Problem]:
     """Side by side, since each waits on small jobs. The span's refusal says more, so it wins."""
     with ThreadPoolExecutor(1) as beside:
         finding = beside.submit(inputs.logs.span if inputs.logs else Span)
         try:
-            if inputs.settings.method == "recom":
-                from cocluster_spark.pipeline import recom
-
-                problem = recom.prepare(inputs)
-            else:
-                problem = matrix.prepare(inputs, earlier)
+            problem = _prepare(inputs, earlier)
         finally:
             span = finding.result()
     return span, problem

@@ -15,12 +15,13 @@ from cocluster_spark.frames import to_frame
 from cocluster_spark.models.fitted import ClusterLinks, Fitted, Metric, Placement, RowModel
 from cocluster_spark.pipeline.lineage import Lineage, Row
 from cocluster_spark.pipeline.problem import Problem
-from cocluster_spark.store.run_tables import MEMBERSHIPS
+from cocluster_spark.store import run_tables as tables
+from cocluster_spark.store.table import Table
 
 TOP_PAGES = 10
 LABEL_PAGES = 30
 LISTED_PAGES = 100
-MEMBERSHIP = MEMBERSHIPS.schema.remove(0)
+MEMBERSHIP = tables.MEMBERSHIPS.schema.remove(0)
 
 
 class Results:
@@ -39,7 +40,25 @@ class Results:
         for cluster, (pages, core) in enumerate(self.ranked):
             self.core[pages[:core], cluster] = True
 
-    def coclusters(self, stability: np.ndarray | None) -> list[Row]:
+    def small_tables(self, metrics: list[Metric], stability: np.ndarray | None) -> dict[Table, pa.Table]:
+        """The tables that are made on the driver. `metrics` are those of the fit and its tests."""
+        coclusters = self._coclusters(stability)
+        stabilities = (
+            Metric("stability", row["stability"], cocluster=row["cocluster"])
+            for row in coclusters
+            if row["stability"] is not None
+        )
+        rows = {
+            tables.COCLUSTERS: coclusters,
+            tables.COCLUSTER_PAGES: list(self._cocluster_pages()),
+            tables.CLUSTER_LINKS: list(self._cluster_links()),
+            tables.METRICS: [metric._asdict() for metric in (*metrics, *self._metrics(), *stabilities)],
+        }
+        if self.lineage.previous_run_id:
+            rows[tables.CHANGES] = self.lineage.changes(coclusters)
+        return {table: pa.Table.from_pylist(each, table.schema) for table, each in rows.items()}
+
+    def _coclusters(self, stability: np.ndarray | None) -> list[Row]:
         usage, page_clusters = self.usage, self._ids(self.problem.column_type)
         precision, recall = precision_and_recall(usage.cells(self.core), self.degrees)
         order = np.argsort(self.lineage.ids)
@@ -74,7 +93,7 @@ class Results:
         weights = self.usage.seen[pages, cluster] ** 2 / self.degrees[pages]
         return label_pages(self.pages.take(pages).to_pylist(), weights.tolist())
 
-    def cocluster_pages(self) -> Iterator[Row]:
+    def _cocluster_pages(self) -> Iterator[Row]:
         sizes = self.usage.sizes
         for cluster, (ranked, core) in enumerate(self.ranked):
             pages = ranked[: max(core, LISTED_PAGES)]
@@ -92,7 +111,7 @@ class Results:
                     "is_core": rank <= core,
                 }
 
-    def cluster_links(self) -> Iterator[Row]:
+    def _cluster_links(self) -> Iterator[Row]:
         main = ClusterLinks(self.problem.row_type, self.problem.column_type, self.usage.links)
         for source_type, target_type, weights in [main, *self.fitted.links]:
             sources, targets = self._ids(source_type), self._ids(target_type)
@@ -106,7 +125,7 @@ class Results:
                     "lift": ratio,
                 }
 
-    def metrics(self) -> list[Metric]:
+    def _metrics(self) -> list[Metric]:
         """The paper's measures for its threshold rule, then for best clusters with core pages."""
         usage, paired = self.usage, self.fitted.paired
         plain = usage.by_threshold if paired else usage.cells(self.members)
@@ -137,13 +156,10 @@ class Results:
         rows = problem.blocks.emit(place, MEMBERSHIP)
         sides = []
         for name, placement in self.fitted.sides.items():
-            core = None
-            if name == problem.column_type and self.fitted.paired:
-                core = self.core
-            elif (
-                name == problem.column_type
-            ):  # a page that is core to any co-cluster is marked in its own cluster
-                core = _is_best(placement.scores) & self.core.any(axis=1, keepdims=True)
+            core = self.core if name == problem.column_type else None
+            if core is not None and not self.fitted.paired:
+                # A page that is core to any co-cluster is marked in its own cluster.
+                core = _is_best(placement.scores) & core.any(axis=1, keepdims=True)
             columns = _memberships(
                 name, problem.vocabularies[name], placement, self._ids(name), self.mu, core
             )

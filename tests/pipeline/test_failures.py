@@ -46,13 +46,13 @@ def test_a_fit_sees_nothing_of_an_ingest_during_it(spark, site_run, site_copy, t
     log = write_log(
         tmp_path / "late.log", *((who, f"{day}:12:00", page) for who in range(9) for page in pages)
     )
-    prepare = fitting._prepare
+    prepare = fitting._span_and_problem
 
     def ingest_then_prepare(*arguments):
         assert cocluster.ingest(spark, log, site_copy).lines.requests == 18
         return prepare(*arguments)
 
-    monkeypatch.setattr(fitting, "_prepare", ingest_then_prepare)
+    monkeypatch.setattr(fitting, "_span_and_problem", ingest_then_prepare)
     run = cocluster.fit(spark, site_copy, k=6, diagnostics=False)
     assert (run.record.load_id, run.record.left_out) == (1, site_run.record.left_out)
     assert best(run, "session").equals(best(site_run, "session"))
