@@ -51,11 +51,12 @@ def start_spark(settings: Settings, verbose: bool, *inputs: str | os.PathLike[st
     """`inputs` are the paths whose size decides how much work there is."""
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
     chosen = {key: str(value) for key, value in settings.spark.items()}
-    is_small, warm_up = are_small(map(str, inputs)), _load_pipeline if inputs else None
+    is_small, warm_up = are_small(map(str, inputs)), load_pipeline if inputs else None
     return get_session(chosen, verbose=verbose, is_small=is_small, warm_up=warm_up)
 
 
-def _load_pipeline() -> None:
+def load_pipeline() -> None:
+    """Do what the first job of a process would otherwise wait for."""
     import cocluster_spark.pipeline.whole  # noqa: F401
     from cocluster_spark.logs.scanner import is_digit
 

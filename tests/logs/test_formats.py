@@ -2,6 +2,7 @@ import json
 import locale
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import pyarrow as pa
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from cocluster_spark.errors import InputError
 from cocluster_spark.logs import times
+from cocluster_spark.logs.formats import Format
 from cocluster_spark.logs.parse import MAX_LINE_BYTES
 from tests.logs.helpers import START, batch, fields, line, rejects, requests
 
@@ -256,20 +258,29 @@ PIECES = st.sampled_from(
 )
 
 
-@given(
-    st.sampled_from(SPELLINGS),
-    st.lists(
-        st.tuples(st.integers(0, 200), st.integers(0, 9), PIECES | st.binary(max_size=4)),
-        min_size=1,
-        max_size=20,
-    ),
+EDITS = st.lists(
+    st.tuples(st.integers(0, 200), st.integers(0, 9), PIECES | st.binary(max_size=4)), min_size=1, max_size=20
 )
+
+
+def edited(text, edits):
+    """A line for each edit."""
+    text = text.encode()
+    return b"".join(text[:start] + piece + text[start + length :] + b"\n" for start, length, piece in edits)
+
+
+@given(EDITS)
+def test_skipping_formats_that_start_like_a_failed_one_changes_no_result(edits):
+    damaged = b"".join(edited(text, edits) for _, text, _ in SPELLINGS)
+    with mock.patch.object(Format, "head", property(lambda _: object())):
+        trying_all = fields(damaged)
+    assert fields(damaged) == trying_all
+
+
+@given(st.sampled_from(SPELLINGS), EDITS)
 def test_no_line_crashes_the_parser(spelling, edits):
     _, text, settings = spelling
-    text = text.encode()
-    damaged = (
-        b"\n".join(text[:start] + piece + text[start + length :] for start, length, piece in edits) + b"\n"
-    )
+    damaged = edited(text, edits)
     parsed = batch(damaged, **settings)
     assert parsed.tally.lines.total() == damaged.count(b"\n")
     for part in parsed.requests:
