@@ -63,12 +63,8 @@ def rounds():
 
 def kernel():
     """A round on Spark against the same kernel on threads, in seconds"""
-    cases = [(WARM_UP, None), (USUAL, None), (TENFOLD, None), (Matrix(k=100), None), (USUAL, 500)]
-    for matrix, partitions in [
-        *cases,
-        (WIDE, None),
-        (Matrix(1_000_000, 100_000, 50), None),
-    ]:
+    matrices = WARM_UP, USUAL, TENFOLD, Matrix(k=100), Matrix(1_000_000, 100_000, 50), WIDE
+    for matrix, partitions in [*((matrix, None) for matrix in matrices), (USUAL, 500)]:
         with Scratch() as scratch:
             blocks = packed(matrix, scratch, partitions)
             blocks.k = matrix.k

@@ -64,8 +64,9 @@ def _seconds(call, days):
     return {name: call(command, logs, out, options) for name, (command, logs, options) in _jobs(days).items()}
 
 
-def _through(name, sizes):
+def _through(name):
     interface, stays_up = INTERFACES[name]
+    sizes = {"nasa": nasa_days(), "4 M lines": daily_logs(), "40 M lines": daily_logs(40_000_000)}
     with interface() as call:
         if stays_up:
             _seconds(call, warm_up_logs())
@@ -73,28 +74,24 @@ def _through(name, sizes):
             yield {"interface": name, "input": size, **_seconds(call, days)}
 
 
-def _small_and_usual():
-    return {"nasa": nasa_days(), "4 M lines": daily_logs()}
-
-
 def api():
     """The Python API"""
-    return _through("API", _small_and_usual() | {"40 M lines": daily_logs(40_000_000)})
+    return _through("API")
 
 
 def cli():
     """The command line"""
-    return _through("command line", _small_and_usual())
+    return _through("command line")
 
 
 def submit():
     """spark-submit, on a standalone cluster of two workers that share the machine with the driver"""
-    return _through("spark-submit", _small_and_usual())
+    return _through("spark-submit")
 
 
 def connect():
     """Spark Connect"""
-    return _through("Spark Connect", _small_and_usual())
+    return _through("Spark Connect")
 
 
 if __name__ == "__main__":
