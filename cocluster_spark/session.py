@@ -48,6 +48,8 @@ def local_settings(is_small: bool = False) -> dict[str, str]:
         # VACUUM lists each table in this many tasks, 10,000 by default.
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(cores),
         "spark.databricks.delta.snapshotPartitions": "1",
+        # One run generates about 200 classes, and Spark would keep 100.
+        "spark.sql.codegen.cache.maxEntries": "1000",
         # Without Hadoop's native library, each checksum file costs a `chmod` process.
         "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
         **{f"spark.hadoop.parquet.enable.dictionary#{column}": "false" for column in RARELY_REPEATED},

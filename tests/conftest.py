@@ -18,9 +18,8 @@ def spark(tmp_path_factory):
             "spark.driver.memory": "3g",
             "spark.sql.shuffle.partitions": "2",
             "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-            # Tests run many tiny jobs, on which the optimising compiler only competes for the cores.
-            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
-        }
+        },
+        is_small=True,
     )
     yield session
     session.stop()
