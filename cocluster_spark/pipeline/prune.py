@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
@@ -24,6 +25,7 @@ from cocluster_spark.store.log_tables import DATA_TABLES, REQUESTS, SESSION_PAGE
 from cocluster_spark.store.run_tables import ASSIGNMENTS, MEMBERSHIPS, RESULT_TABLES, RUNS
 from cocluster_spark.store.runs import RunRecord, dependable, list_runs, written_at
 from cocluster_spark.store.scratch import SCRATCH
+from cocluster_spark.store.table import Table, side_by_side
 
 # The tables of visitors' rows, each with its time. `sessions` is last: it leads to a visitor's other rows.
 VISITOR_TABLES = {ASSIGNMENTS: "start", SESSION_PAGES: "start", REQUESTS: "time", SESSIONS: "start"}
@@ -63,9 +65,8 @@ def prune(
             erasures.record(store, before, visitor_ids)
             rows = _erase(store, Erasures.read(store), loaded)
         with stage("Compacting"):
-            for table in tables:
-                if table not in (*RESULT_TABLES, SCRATCH):  # a run's partition is written once
-                    store.compact(table)
+            # A run's partition is written once.
+            side_by_side(store.compact, [table for table in tables if table not in (*RESULT_TABLES, SCRATCH)])
             if loaded:
                 check_lock()
                 versions = {table.name: store.version(table) for table in DATA_TABLES}
@@ -79,14 +80,17 @@ def prune(
                     key_fingerprint=fingerprint,
                 )
         with stage("Vacuuming"):
-            for table in tables:
-                store.keep_old_files(table, settings.grace_hours)
-                try:
-                    store.vacuum(table)
-                finally:
-                    if table in DATA_TABLES:
-                        store.keep_old_files(table, loading.HISTORY_HOURS)
+            side_by_side(partial(_vacuum, store, settings.grace_hours), tables)
     return Pruned(old, unfinished, before, rows)
+
+
+def _vacuum(store: Store, grace_hours: int, table: Table) -> None:
+    store.keep_old_files(table, grace_hours)
+    try:
+        store.vacuum(table)
+    finally:
+        if table in DATA_TABLES:
+            store.keep_old_files(table, loading.HISTORY_HOURS)
 
 
 def _remove_runs(
@@ -101,14 +105,14 @@ def _remove_runs(
     if old:
         store.delete(RUNS, _among("run_id", old))  # first, so that no reader meets half a run
 
-    unfinished: set[str] = set()
-    for table in RESULT_TABLES:
+    def remove(table: Table) -> set[str]:
         held = {row[0] for row in store.read(table).select("run_id").distinct().collect()}
         left = {run_id for run_id in held - kept - set(old) if written_at(run_id) <= settled}
-        unfinished |= left
         if gone := left | held.intersection(old):
             store.delete(table, _among("run_id", sorted(gone)))
-    return old, sorted(unfinished)
+        return left
+
+    return old, sorted(set().union(*side_by_side(remove, RESULT_TABLES).values()))
 
 
 def _visitor_ids(store: Store, loaded: Loaded | None, given: Sequence[str], key: str | None) -> list[str]:

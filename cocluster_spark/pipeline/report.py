@@ -13,6 +13,7 @@ from cocluster_spark.report.data import RunData
 from cocluster_spark.report.document import Report
 from cocluster_spark.store import run_tables as tables
 from cocluster_spark.store.log_tables import SESSIONS
+from cocluster_spark.store.table import side_by_side
 
 if TYPE_CHECKING:
     from cocluster_spark.pipeline.run import Run
@@ -25,14 +26,13 @@ READ = (
     tables.CHANGES,
     tables.PROFILES,
 )
-PARALLEL_READS = 4
 
 
 def make_report(run: "Run", goals: str | Sequence[str] | None = None) -> Report:
     """`goals` replace those of the fit, and must all be found. One of the fit's that is not only gets a note."""
-    with ThreadPoolExecutor(PARALLEL_READS) as pool:
-        model = pool.submit(run.saved)
-        rows = {table.name: read for table, read in zip(READ, pool.map(run.rows, READ), strict=True)}
+    with ThreadPoolExecutor(1) as beside:
+        model = beside.submit(run.saved)
+        rows = side_by_side(run.rows, READ)
     saved = model.result()
     data = RunData(
         record=run.record,

@@ -1,8 +1,7 @@
 """Writing a load so that it becomes visible last, and undoing one that was cut short."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,7 +13,7 @@ from cocluster_spark.progress import log
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.loads import Loaded
 from cocluster_spark.store.log_tables import DATA_TABLES, LOADS
-from cocluster_spark.store.table import FORMAT_VERSION, Table
+from cocluster_spark.store.table import FORMAT_VERSION, Table, side_by_side
 
 # In the history of each table, this marks our commits from those of a user's OPTIMIZE or DELETE.
 NOTE = "cocluster ingest"
@@ -45,7 +44,7 @@ def repair(loaded: Loaded) -> dict[str, int]:
         store.restore(table, min(ours) - 1)
         return store.version(table)
 
-    return dict(zip((table.name for table in DATA_TABLES), _together(repaired, DATA_TABLES), strict=True))
+    return side_by_side(repaired, DATA_TABLES)
 
 
 def write_tables(store: Store, writes: Mapping[Table, tuple[DataFrame, str | None]]) -> dict[str, int]:
@@ -63,7 +62,7 @@ def write_tables(store: Store, writes: Mapping[Table, tuple[DataFrame, str | Non
             store.replace(table, frame, None if replacing == "true" else replacing, **options)
         return store.version(table)
 
-    return dict(zip((table.name for table in writes), _together(write, [*writes]), strict=True))
+    return side_by_side(write, writes)
 
 
 def commit(
@@ -88,9 +87,3 @@ def commit(
     }
     rows = store.frame(LOADS, [{**shared, **file} for file in files or [{"status": "upkeep"}]])
     (store.replace if is_fresh else store.append)(LOADS, rows)
-
-
-def _together(work: Callable[[Table], int], tables: Sequence[Table]) -> list[int]:
-    """Much of a small Delta write is waiting on the driver, so the tables go side by side."""
-    with ThreadPoolExecutor(len(DATA_TABLES)) as pool:
-        return list(pool.map(work, tables))

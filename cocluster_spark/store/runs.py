@@ -3,7 +3,6 @@
 import json
 import secrets
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -16,12 +15,11 @@ from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_arrow, to_frame
 from cocluster_spark.store.delta import Store
 from cocluster_spark.store.run_tables import RUNS
-from cocluster_spark.store.table import FORMAT_VERSION, Table, refuse_newer_format
+from cocluster_spark.store.table import FORMAT_VERSION, Table, refuse_newer_format, side_by_side
 
 JSON_COLUMNS = ("settings", "left_out", "sources", "seconds")
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
 ID_TIME = "%Y%m%d-%H%M%S"
-PARALLEL_WRITES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,8 +127,7 @@ def write_results(store: Store, run_id: str, results: Mapping[Table, DataFrame |
         frame = to_frame(store.spark, rows) if isinstance(rows, pa.Table) else rows
         store.append(table, frame.withColumn("run_id", F.lit(run_id)))
 
-    with ThreadPoolExecutor(PARALLEL_WRITES) as pool:
-        list(pool.map(write, results))
+    side_by_side(write, results)
 
 
 def finish_run(store: Store, record: RunRecord) -> None:

@@ -1,6 +1,9 @@
 """What defines a table of DEST."""
 
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -10,6 +13,9 @@ from cocluster_spark.errors import InputError
 FORMAT_VERSION = 1
 
 TIMESTAMP = pa.timestamp("us", tz="UTC")
+TABLES_AT_ONCE = 4
+
+Result = TypeVar("Result")
 
 
 def refuse_newer_format(location: str, version: int) -> None:
@@ -27,3 +33,9 @@ class Table:
     partition_by: tuple[str, ...] = ()
     # The only columns to keep statistics of, in a table where others would copy visitors' ids into the Delta log.
     statistics: str | None = None
+
+
+def side_by_side(work: Callable[[Table], Result], tables: Collection[Table]) -> dict[str, Result]:
+    """Each table's result, by its name. Much of a small Delta operation is waiting, so several run at once."""
+    with ThreadPoolExecutor(TABLES_AT_ONCE) as pool:
+        return {table.name: result for table, result in zip(tables, pool.map(work, tables), strict=True)}
