@@ -94,6 +94,16 @@ def test_tasks_fill_whole_waves_with_equally_many_blocks(links, cores):
     assert links / blocks <= MAX_LINKS_PER_BLOCK
 
 
+@pytest.mark.parametrize(("links_per_task", "in_memory"), [(3600, True), (3599, False)])
+def test_only_the_blocks_of_one_wave_stay_in_the_heap(links, monkeypatch, links_per_task, in_memory):
+    monkeypatch.setattr("cocluster_spark.blocks.packing.MAX_LINKS_PER_TASK", links_per_task)
+    with Scratch() as scratch:
+        packed = pack({"page": links}, scratch.hold)  # 7,200 links on two cores
+        blocks = packed.index({"page": PAGES})
+        assert not packed.frame.storageLevel.useMemory
+        assert (blocks.frame.storageLevel.useMemory, blocks.size.rows) == (in_memory, 300)
+
+
 def test_no_links_is_an_error(links):
     with pytest.raises(InputError, match="nothing to cluster"):
         pack({"page": links.limit(0)}, Scratch().hold)
@@ -102,7 +112,7 @@ def test_no_links_is_an_error(links):
 def test_without_a_cache_blocks_are_held_in_delta(spark, links, tmp_path, monkeypatch):
     from pyspark.errors import AnalysisException
 
-    def refuse(frame):
+    def refuse(frame, level):
         raise AnalysisException("PERSIST TABLE is not supported on serverless compute")
 
     monkeypatch.setattr(type(links), "persist", refuse)

@@ -34,11 +34,12 @@ COLUMN_COUNTS = pa.schema({"name": pa.string(), "rows": pa.int64(), "owners": pa
 
 @dataclass(frozen=True)
 class Packed:
-    """Blocks whose columns are not indexed yet."""
+    """Blocks whose columns are not indexed yet. `fits_memory`: each core's share is small enough for its heap."""
 
     frame: DataFrame
     tasks: int
     hold: Hold
+    fits_memory: bool
 
     def sum(self, kernel: Kernel) -> Sums:
         """As `Blocks.sum`, for kernels that look at rows only."""
@@ -64,7 +65,7 @@ class Packed:
             self.frame, partial(_index_task, dict(vocabularies), prepare), wire.BLOCK_SCHEMA
         )
         columns = {name: len(vocabulary) for name, vocabulary in vocabularies.items()}
-        return SparkBlocks(self.hold(indexed.coalesce(self.tasks)), self.tasks, columns)
+        return SparkBlocks(self.hold(indexed.coalesce(self.tasks), self.fits_memory), self.tasks, columns)
 
 
 def pack(relations: Mapping[str, DataFrame], hold: Hold, partitions: int | None = None) -> Packed:
@@ -89,7 +90,8 @@ def pack(relations: Mapping[str, DataFrame], hold: Hold, partitions: int | None 
     if len(relations) == 1:  # handing a column to Python costs more than the shuffle
         gathered = gathered.drop("relation")
     packed = map_batches(gathered, partial(_pack_task, list(relations)), wire.BLOCK_SCHEMA)
-    return Packed(hold(packed.coalesce(max(tasks, blocks))), tasks, hold)
+    held = hold(packed.coalesce(max(tasks, blocks)), False)
+    return Packed(held, tasks, hold, fits_memory=count <= MAX_LINKS_PER_TASK * cores)
 
 
 def layout(links: int, cores: int) -> tuple[int, int]:

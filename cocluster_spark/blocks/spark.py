@@ -15,8 +15,8 @@ from cocluster_spark.errors import InputError
 from cocluster_spark.frames import to_arrow
 from cocluster_spark.worker import Batches, map_batches
 
-# Keeps a DataFrame ready for many reads (store.scratch.Scratch.hold).
-Hold = Callable[[DataFrame], DataFrame]
+# Keeps a DataFrame ready for many reads, in memory or not (store.scratch.Scratch.hold).
+Hold = Callable[[DataFrame, bool], DataFrame]
 
 # With more tasks or more values than this, the executors add up their results and the driver receives one copy.
 DRIVER_ADDS_TASKS, DRIVER_ADDS_CELLS = 8, 16_000_000

@@ -38,7 +38,7 @@ def place(run: "Run", links: DataFrame) -> DataFrame:
         saved, relation = run.saved(), run.record.column_type
         labels = {row["cocluster"]: row["label"] for row in run.overview()}
         binary = run.record.settings["weight"] == "binary"
-        packed = pack({relation: links}, hold=lambda frame: frame)  # each block is read once
+        packed = pack({relation: links}, hold=lambda frame, _: frame)  # each block is read once
         blocks = packed.index({relation: saved.pages}, partial(_as_fitted, relation, saved.widths, binary))
         blocks.k = saved.model.k
         in_order = pa.array([labels[cocluster] for cocluster in saved.coclusters], pa.string())

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import pyarrow as pa
+from pyspark import StorageLevel
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -26,10 +27,16 @@ class Scratch(ExitStack):
         super().__init__()
         self.store = store
 
-    def hold(self, blocks: DataFrame) -> DataFrame:
+    def hold(self, blocks: DataFrame, in_memory: bool = False) -> DataFrame:
+        """On the executors' disks, unless `in_memory`.
+
+        The JVM's G1 collector does not move large values. A heap that caches many is left with no gap
+        for the sort of a Delta write, which then fails or stalls.
+        """
+        level = StorageLevel.MEMORY_AND_DISK_DESER if in_memory else StorageLevel.DISK_ONLY
         # Not localCheckpoint: it cuts the lineage, so a lost executor would end the run.
         try:
-            cached = blocks.persist()
+            cached = blocks.persist(level)
         except PySparkException:  # Databricks serverless
             return blocks if self.store is None else self._write(self.store, blocks)
         self.callback(cached.unpersist)
