@@ -16,7 +16,7 @@ COCLUSTER = [sys.executable, "-m", "cocluster_spark"]
 
 
 class Finished(NamedTuple):
-    """`peak_mb` is the most resident memory of the driver's Python, and of any Python worker."""
+    """`peak_mb` is the most resident memory of the driver's Python, and of any Python worker that the command started."""
 
     seconds: float
     peak_mb: dict[str, int]
@@ -34,6 +34,7 @@ def _environment(**more):
 def _runner(start, env):
     def run(*arguments):
         log, peaks, begun = new_folder() / "output", {"driver": 0, "worker": 0}, time.perf_counter()
+        earlier = _children()  # such as the idle workers of another benchmark's session
         with (
             log.open("w") as file,
             started([*start, *arguments], stdout=file, stderr=file, env=env) as process,
@@ -42,15 +43,19 @@ def _runner(start, env):
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(1)
                 seconds = time.perf_counter() - begun
-                _note_memory(peaks)
+                _note_memory(peaks, _children() - earlier)
         assert process.returncode == 0, log.read_text()[-6000:]
         return Finished(seconds, peaks)
 
     return run
 
 
-def _note_memory(peaks):
-    for child in psutil.Process().children(recursive=True):
+def _children():
+    return set(psutil.Process().children(recursive=True))
+
+
+def _note_memory(peaks, children):
+    for child in children:
         with suppress(psutil.Error, OSError, IndexError), open(f"/proc/{child.pid}/status") as status:  # noqa: PTH123
             if child.name().startswith("python"):
                 role = "worker" if "pyspark.daemon" in child.cmdline() else "driver"
