@@ -16,7 +16,7 @@ COCLUSTER = [sys.executable, "-m", "cocluster_spark"]
 
 
 class Finished(NamedTuple):
-    """`peak_mb` is the most resident memory of the driver's Python, and of any Python worker that the command started."""
+    """`peak_mb` is the most resident memory of the command's Python, and of any worker that it started."""
 
     seconds: float
     peak_mb: dict[str, int]
