@@ -18,8 +18,7 @@ def spark(tmp_path_factory):
             "spark.driver.memory": "3g",
             "spark.sql.shuffle.partitions": "2",
             "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-        },
-        is_small=True,
+        }
     )
     yield session
     session.stop()
