@@ -21,6 +21,8 @@ from tests.deploy.processes import (
 )
 from tests.deploy.servers import spark_defaults, standalone
 
+pytestmark = pytest.mark.deploy
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
@@ -65,7 +67,6 @@ def s3(tmp_path):
         yield client, {f"spark.hadoop.fs.s3a.{name}": value for name, value in settings.items()}
 
 
-@pytest.mark.deploy
 def test_a_shipped_environment_with_logs_and_tables_on_s3(
     cluster, without_spark, s3, site, classic, unchecked, tmp_path
 ):
@@ -105,7 +106,6 @@ def test_a_shipped_environment_with_logs_and_tables_on_s3(
     assert "Traceback" not in "".join(run(absent, expect=2, cwd=tmp_path, env=environment()))
 
 
-@pytest.mark.deploy
 def test_a_spark_without_delta_is_bad_input(site, tmp_path):
     command = ["spark-submit", "--master", "local[1]", JOB, "ingest", site.logs, "--out", tmp_path / "tables"]
     printed = "".join(run(command, expect=2, cwd=tmp_path, env=environment()))
